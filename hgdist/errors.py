@@ -1,0 +1,27 @@
+"""The errors that users see. Each message names the cause and the remedy, and none shows a traceback."""
+
+
+class HgdistError(Exception):
+    """Something that the user can put right."""
+
+    exit_status = 1
+
+
+class InputError(HgdistError):
+    """Bad input, found before any work started."""
+
+    exit_status = 2
+
+
+class SlideError(HgdistError):
+    """A lasting fault of one slide. It fails alone and is not retried."""
+
+
+class StoreError(HgdistError):
+    """The store or a bucket cannot be reached or written, or has lost an object."""
+
+
+def list_problems(heading: str, problems: list[str], *, most: int = 200) -> str:
+    """One message for many problems, so that all can be fixed in one go."""
+    more = [f"... and {len(problems) - most} more"] if len(problems) > most else []
+    return "\n  ".join([heading, *problems[:most], *more])

@@ -1,0 +1,1 @@
+"""Feature kernels and their catalogue. Arrays in, arrays out."""

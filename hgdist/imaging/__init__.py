@@ -1,0 +1,1 @@
+"""Pixels: resampling, colour and the slide profile. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Nuclear segmenters and outlines. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Other people's slides, tables and annotations."""

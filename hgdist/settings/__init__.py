@@ -1,0 +1,5 @@
+"""Typed settings."""
+
+from hgdist.settings.root import Settings
+
+__all__ = ["Settings"]
