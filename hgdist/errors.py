@@ -18,7 +18,15 @@ class SlideError(HgdistError):
 
 
 class StoreError(HgdistError):
-    """The store or a bucket cannot be reached or written, or has lost an object."""
+    """A folder or bucket cannot be reached or written."""
+
+    def __init__(self, message: str, url: str = "") -> None:
+        super().__init__(message)
+        self.url = url
+
+
+class DamageError(StoreError):
+    """A stored result has lost an object, or one has changed. Computing the result again repairs it."""
 
 
 def list_problems(heading: str, problems: list[str], *, most: int = 200) -> str:

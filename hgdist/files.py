@@ -3,7 +3,9 @@
 import os
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +17,8 @@ from hgdist.errors import StoreError
 T = TypeVar("T")
 
 PARTIAL_SUFFIX = ".partial"
-PATIENCE_S = 90
+PATIENCE_S = ContextVar("patience", default=90)
+PASSING_CODES = ("RequestTimeout", "IncompleteBody")
 
 
 def is_local(url: str) -> bool:
@@ -39,7 +42,10 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         return fsspec.filesystem("file"), url
     protocol = url.partition("://")[0]
     # Cached listings would hide what other processes wrote.
-    filesystem = fsspec.filesystem(protocol, use_listings_cache=False)
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if protocol == "s3":
+        options["max_concurrency"] = 1  # or each read first asks for the object's size
+    filesystem = fsspec.filesystem(protocol, **options)
     return filesystem, filesystem._strip_protocol(url)
 
 
@@ -48,7 +54,7 @@ def patiently(url: str, action: Callable[..., T], *arguments: Any, **options: An
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(_is_passing),
         wait=tenacity.wait_random_exponential(0.2, max=8),
-        stop=tenacity.stop_after_delay(PATIENCE_S),
+        stop=tenacity.stop_after_delay(PATIENCE_S.get()),
         reraise=True,
     )
     try:
@@ -56,11 +62,36 @@ def patiently(url: str, action: Callable[..., T], *arguments: Any, **options: An
     except FileNotFoundError:
         raise
     except Exception as error:
-        raise StoreError(redact(f"{url}: {error}")) from None
+        raise StoreError(redact(f"{url}: {_explain(error, url)}"), url) from None
+
+
+@contextmanager
+def impatience() -> Iterator[None]:
+    """Do not wait out faults: for a first contact, where silence more likely means a wrong address, or a last one."""
+    token = PATIENCE_S.set(0)
+    try:
+        yield
+    finally:
+        PATIENCE_S.reset(token)
 
 
 def _is_passing(error: BaseException) -> bool:
-    return not isinstance(error, FileNotFoundError | PermissionError)
+    import aiohttp
+    from botocore import exceptions as boto
+
+    cause = error.__cause__ or error
+    if isinstance(cause, boto.ClientError):
+        status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        return status >= 500 or status in (408, 429) or cause.response["Error"].get("Code") in PASSING_CODES
+    broken = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientPayloadError)
+    return isinstance(error, (*broken, aiohttp.ClientConnectionError, ConnectionError, TimeoutError))
+
+
+def _explain(error: Exception, url: str) -> str:
+    cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+    if not is_local(url) and (isinstance(error, PermissionError) or "Credentials" in type(error).__name__):
+        return f"{cause}. Check the AWS credentials (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE)."
+    return f"{cause}."
 
 
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
@@ -82,3 +113,27 @@ def _replace_file(path: str, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def list_sizes(url: str) -> dict[str, int]:
+    """Every object under a folder, by its relative name."""
+    filesystem, path = locate(url)
+    found = patiently(url, filesystem.find, path, detail=True)
+    return {name[len(path) + 1 :]: info["size"] for name, info in found.items()}
+
+
+def list_names(url: str) -> list[str]:
+    """What lies directly in a folder."""
+    filesystem, path = locate(url)
+    try:
+        names = patiently(url, filesystem.ls, path, detail=False)
+    except FileNotFoundError:
+        return []
+    return sorted(filter(None, (name[len(path) :].strip("/") for name in names)))
+
+
+def remove(urls: list[str]) -> None:
+    for url in urls:
+        filesystem, path = locate(url)
+        with suppress(FileNotFoundError):
+            patiently(url, filesystem.rm_file, path)

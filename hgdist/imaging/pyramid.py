@@ -15,6 +15,7 @@ HEADROOM = 1.7
 # A level this much coarser than wanted still serves.
 TOLERANCE = 1.1
 SMALLEST_LEVEL_PX = 512
+PIECE_PX = 2048
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Pyramid:
 
     grid: Grid
     read_level: Callable[[int, Box], np.ndarray]
+    base: int = 0
+    """The finest level at hand."""
 
     @classmethod
     def from_array(cls, rgb: np.ndarray, mpp: float) -> "Pyramid":
@@ -65,7 +68,7 @@ class Pyramid:
     def read(self, mpp: float, box: Box | None = None, *, quick: bool = False) -> np.ndarray:
         """A box, by default all, of the slide as it is at `mpp`. The box lies inside `grid.shape_at(mpp)`."""
         box = box or Box.of(self.grid.shape_at(mpp))
-        level = self.grid.level_for(mpp, quick=quick)
+        level = max(self.grid.level_for(mpp, quick=quick), self.base)
         step = mpp / (self.grid.mpp * 2**level)
         if math.isclose(step, 1):
             return np.ascontiguousarray(self.read_level(level, box))
@@ -74,3 +77,16 @@ class Pyramid:
         columns = lanczos_taps(box.left, box.right, step=step, length=width)
         (top, bottom), (left, right) = (taps.sources.flat[[0, -1]].tolist() for taps in (rows, columns))
         return resample(self.read_level(level, Box(top, left, bottom + 1, right + 1)), rows, columns)
+
+
+def read_halved(read: Callable[[Box], np.ndarray], shape: tuple[int, int], times: int, box: Box) -> np.ndarray:
+    """A box of the level that lies `times` halvings above the one that `read` serves, made in bounded memory."""
+    if times == 0:
+        return read(box)
+    out = np.empty((*box.shape, 3), np.uint8)
+    for piece in box.tiles(max(PIECE_PX >> times, 1)):
+        rgb = read(Box(*(edge << times for edge in piece)).clip(Box.of(shape)))
+        for _ in range(times):
+            rgb = halve(rgb)
+        out[piece.within(box).slices] = rgb
+    return out

@@ -1,0 +1,1 @@
+"""Our store: immutable, keyed results and the runs that name them."""

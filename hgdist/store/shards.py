@@ -1,0 +1,92 @@
+"""Zarr 3 shards of RGB pixels.
+
+A shard is its zstd chunks end to end, then an index of their places and its checksum. We code them here because a
+reader that knows the layout needs one request for a row of chunks, and can refuse a missing shard rather than fill it in.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+import cv2
+import google_crc32c
+import numpy as np
+from numcodecs import Zstd
+
+from hgdist.imaging.geometry import Box
+from hgdist.store.result import Result
+
+CHUNK_PX = 512
+GLASS = 255
+ABSENT = 2**64 - 1
+CODEC = Zstd(level=1, checksum=True)
+
+
+def array_metadata(shape: tuple[int, int], shard_px: int) -> dict[str, Any]:
+    plain = {"name": "bytes", "configuration": {"endian": "little"}}
+    sharding = {
+        "chunk_shape": [3, CHUNK_PX, CHUNK_PX],
+        "codecs": [plain, {"name": "zstd", "configuration": {"level": CODEC.level, "checksum": CODEC.checksum}}],
+        "index_codecs": [plain, {"name": "crc32c"}],
+        "index_location": "end",
+    }
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [3, *shape],
+        "data_type": "uint8",
+        "dimension_names": ["c", "y", "x"],
+        "fill_value": GLASS,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [3, shard_px, shard_px]}},
+        "chunk_key_encoding": {"name": "default"},
+        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+    }
+
+
+def encode_shard(rgb: np.ndarray, shard_px: int) -> bytes:
+    index = np.full((shard_px // CHUNK_PX, shard_px // CHUNK_PX, 2), ABSENT, "<u8")
+    planes = np.empty((3, CHUNK_PX, CHUNK_PX), np.uint8)
+    chunks, offset = [], 0
+    for box in Box.of(rgb.shape).tiles(CHUNK_PX):
+        height, width = box.shape
+        if (height, width) != planes.shape[1:]:
+            planes.fill(GLASS)
+        cv2.split(rgb[box.slices], list(planes[:, :height, :width]))
+        chunks.append(CODEC.encode(planes))
+        index[box.top // CHUNK_PX, box.left // CHUNK_PX] = offset, len(chunks[-1])
+        offset += len(chunks[-1])
+    return b"".join([*chunks, index.tobytes(), _checksum(index.tobytes())])
+
+
+def read_shard(image: Result, name: str, *, size: int, shard_px: int, box: Box, out: np.ndarray) -> None:
+    """Fill `out` with a box of one shard."""
+    planes = np.empty((3, CHUNK_PX, CHUNK_PX), np.uint8)
+    for cell, chunk in _fetch(image, name, _read_index(image, name, size, shard_px // CHUNK_PX), box):
+        try:
+            CODEC.decode(chunk, planes)
+        except (RuntimeError, ValueError):
+            raise image.damage(name, "is corrupt") from None
+        part = cell.clip(box)
+        cv2.merge([plane[part.within(cell).slices] for plane in planes], out[part.within(box).slices])
+
+
+def _fetch(image: Result, name: str, index: np.ndarray, box: Box) -> Iterator[tuple[Box, memoryview]]:
+    for top, cells in groupby(box.cells(CHUNK_PX), key=lambda cell: cell.top):
+        places = {cell: index[top // CHUNK_PX, cell.left // CHUNK_PX].tolist() for cell in cells}
+        start, end = min(places.values())[0], sum(max(places.values()))
+        row = memoryview(image.get(name, start, end))
+        for cell, (offset, length) in places.items():
+            yield cell, row[offset - start : offset - start + length]
+
+
+@lru_cache(maxsize=256)
+def _read_index(image: Result, name: str, size: int, side: int) -> np.ndarray:
+    data = image.get(name, size - side * side * 16 - 4, size)
+    if len(data) != side * side * 16 + 4 or _checksum(data[:-4]) != data[-4:]:
+        raise image.damage(name, "is corrupt")
+    return np.frombuffer(data[:-4], "<u8").reshape(side, side, 2)
+
+
+def _checksum(data: bytes) -> bytes:
+    return google_crc32c.value(data).to_bytes(4, "little")
