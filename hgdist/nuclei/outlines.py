@@ -144,7 +144,8 @@ def _follow(labels: np.ndarray, top: int, left: int, seen: np.ndarray, vertices:
     label = labels[top, left]
     y, x, dy, dx = top, left, -1, 0  # the pixel inside, and the heading; outside is to the left
     pixels = sum_x = sum_y = length = 0
-    cut, last_turn = False, 2
+    cut = False
+    last_turn = -1 if top + 1 < height and left > 0 and labels[top + 1, left - 1] == label else 0
     while True:
         # Green's theorem: a right edge adds its row up to there, and a left edge takes its row up to there away.
         edge = x + (dy > 0)
