@@ -1,0 +1,81 @@
+"""Joining a clinical table to the slides by patient."""
+
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from hgdist.errors import InputError
+from hgdist.readers.cases import Sheet, convert, fill
+from hgdist.readers.columns import could_be, find_column, fold, sample
+from hgdist.readers.labels import is_unknown, meaning
+from hgdist.readers.tables import Table, TableSource, read_table
+from hgdist.settings.cohort import Columns
+
+
+def read_clinical(source: TableSource, columns: Columns) -> Table:
+    named = columns.labels_patient or columns.patient
+
+    def score(header: Sequence[str]) -> int:
+        has_patient = any(could_be(cell, "patient", named) or could_be(cell, "case", columns.case) for cell in header)
+        return int(has_patient)
+
+    needs = "a patient column (name another header with --set columns.labels_patient=HEADER)"
+    return read_table(source, score=score, needs=needs, sheet=columns.sheet)
+
+
+def join_clinical(sheet: Sheet, table: Table, columns: Columns, *, needed: Collection[str]) -> None:
+    """Add the table's columns. Where its rows disagree, that is a problem in a needed column and a blank in others."""
+    named = {role: getattr(columns, role) for role in ("patient", "case", "site")}
+    named = {role: name and find_column(table.frame.columns, name) for role, name in named.items()}
+    clinical = Sheet(
+        table, named | ({"patient": columns.labels_patient} if columns.labels_patient else {}), sheet.label
+    )
+    ours, theirs = _keys(sheet, clinical)
+    _check_overlap(sheet, clinical, ours, theirs)
+    clinical.frame, theirs = clinical.frame[theirs.isin(ours)], theirs[theirs.isin(ours)]
+    for header in [name for name in clinical.frame if fold(name) not in ("patient", "case", "slide", "id", "roi")]:
+        name = find_column(sheet.frame.columns, header) or header
+        matters = fold(name) in map(fold, needed)
+        given: dict[str, dict[str, tuple[str, str]]] = {key: {} for key in theirs}
+        for key, (row, cell) in zip(theirs, clinical.column(header).items(), strict=True):
+            if not is_unknown(cell):
+                given[key].setdefault(meaning(name, cell), (cell, str(row)))
+        for key, values in given.items():
+            if matters and len(values) > 1:
+                found = " and ".join(f"{cell} in {row}" for cell, row in values.values())
+                sheet.problems.append(f"{table.name} gives {key} more than one {name}: {found}")
+        agreed = {key: next(iter(values.values()))[0] for key, values in given.items() if len(values) == 1}
+        joined = convert(ours, lambda key: agreed.get(key, ""))  # noqa: B023
+        typed = convert(sheet.column(name), lambda cell: "" if is_unknown(cell) else cell)
+        for row, mine, other in zip(typed.index, typed, joined, strict=True):
+            if matters and mine and other and meaning(name, mine) != meaning(name, other):
+                sheet.problems.append(f"{row}: {name} is {mine}, but {other} in {table.name}")
+        sheet.frame[name] = fill(typed, joined)
+
+
+def _keys(sheet: Sheet, clinical: Sheet) -> tuple[pd.Series, pd.Series]:
+    """The key of each row on both sides: the patient, with the case where both tables name the same ones."""
+    patients, cases = sheet.column("patient"), sheet.column("case")
+    their_patients, their_cases = clinical.column("patient"), clinical.column("case")
+    by_case = cases[cases != ""].isin(their_cases).any()
+    if "patient" not in clinical.frame:
+        return cases if by_case else patients, their_cases
+    if by_case:
+        return (patients + "/" + cases).str.removesuffix("/"), (their_patients + "/" + their_cases).str.removesuffix(
+            "/"
+        )
+    return patients, their_patients
+
+
+def _check_overlap(sheet: Sheet, clinical: Sheet, ours: pd.Series, theirs: pd.Series) -> None:
+    absent = list(ours[~ours.isin(theirs)].unique())
+    if len(absent) == ours.nunique():
+        raise InputError(
+            f"No patient of {sheet.name} ({sample(absent, 3)}) is in {clinical.name} ({sample(theirs.unique(), 3)}). "
+            "Ids must be written the same way in both."
+        )
+    if absent:
+        sheet.notes.append(f"{len(absent)} patients are not in {clinical.name}: {sample(absent)}.")
+    spare = {fold(key).lstrip("0"): key for key in theirs[~theirs.isin(ours)] if key}
+    if alike := [f"{key} and {spare[loose]}" for key in absent if (loose := fold(key).lstrip("0")) in spare]:
+        sheet.notes.append(f"Ids are matched as typed, so these were not joined: {sample(alike)}.")

@@ -1,0 +1,137 @@
+"""Where a cohort's files are: resolving what was typed, checking that it exists and searching folders."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from hgdist import files
+from hgdist.errors import HgdistError, InputError
+
+SECRET = re.compile(r"://[^/@]*(:.*)?@|^https?://.*\?", re.IGNORECASE)
+FEW = 32  # Up to this many objects or folders are asked for one by one; for more, their common prefix is listed.
+
+
+def resolve(typed: str | os.PathLike[str], folder: str = "") -> str:
+    """The absolute URL of a path that is relative to a folder, by default the working one."""
+    text = os.fspath(typed).removeprefix("file://")
+    if "\0" in text:
+        raise InputError("a path holds a NUL character")
+    if not files.is_local(text):
+        if SECRET.search(text):
+            raise InputError("a URL holds a password or a signed query. Give credentials through the environment.")
+        try:
+            files.locate(text)
+        except (ValueError, ImportError):
+            raise InputError(f"cannot open {text.partition('://')[0]}:// URLs. Use a path or s3://.") from None
+        return files.absolute(text)
+    text = os.path.expanduser(text.replace("\\", "/"))
+    protocol, mark, path = folder.rpartition("://")
+    if mark and not text.startswith("/"):
+        return f"{protocol}://{posixpath.normpath(f'{path}/{text}')}"
+    return files.absolute(os.path.join(folder, text))
+
+
+def read_limited(url: str, most_mb: int, fault: type[HgdistError] = InputError) -> bytes:
+    """A whole file, or a quick refusal if it is absent or too large."""
+    filesystem, path = files.locate(url)
+    if files.is_local(url) and os.path.exists(url) and not os.access(url, os.R_OK):
+        raise fault(f"{url}: no permission to read it.")
+    try:
+        details = files.patiently(url, filesystem.info, path)
+    except FileNotFoundError:
+        raise fault(f"{url}: no such file.") from None
+    if details["type"] == "directory":
+        raise fault(f"{url} is a folder, where a file is needed.")
+    if (details["size"] or 0) > most_mb * 2**20:
+        raise fault(f"{url} is larger than the limit of {most_mb} MB for this kind of file.")
+    return files.read_bytes(url)
+
+
+def is_folder(url: str) -> bool:
+    filesystem, path = files.locate(url)
+    return files.patiently(url, filesystem.isdir, path)
+
+
+def find_absent(urls: Iterable[str]) -> set[str]:
+    """Those of the URLs that name nothing. Thousands in one bucket take a request for every thousand objects."""
+    buckets = defaultdict(list)
+    absent = set()
+    for url in set(urls):
+        if url.startswith("s3://"):
+            buckets[url.split("/")[2]].append(url)
+        elif not _exists(url):
+            absent.add(url)
+    for members in buckets.values():
+        listed = _list_around(members) if len(members) > FEW else None
+        absent |= {url for url in members if not (_exists(url) if listed is None else url[len("s3://") :] in listed)}
+    return absent
+
+
+def _exists(url: str) -> bool:
+    if files.is_local(url):
+        return os.path.exists(url)
+    filesystem, path = files.locate(url)
+    try:
+        return bool(files.patiently(url, filesystem.info, path))
+    except FileNotFoundError:
+        return False
+
+
+def _list_around(urls: list[str]) -> set[str] | None:
+    """Every object and folder beside the URLs, or None if the keys may read but not list."""
+    filesystem, _ = files.locate(urls[0])
+    folders = {posixpath.dirname(url.removeprefix("s3://")) for url in urls}
+
+    def list_all() -> set[str] | None:
+        listed: set[str] = set()
+        try:
+            if len(folders) > FEW:
+                return set(filesystem.find(posixpath.commonpath(list(folders)), withdirs=True))
+            for folder in folders:
+                with suppress(FileNotFoundError):
+                    listed.update(filesystem.ls(folder, detail=False))
+        except PermissionError:
+            return None
+        except FileNotFoundError:
+            return set()
+        return listed
+
+    return files.patiently(urls[0], list_all)
+
+
+def find_slides(folder: str, suffixes: tuple[str, ...]) -> list[str]:
+    """The slides at any depth, without hidden files, hgdist's own outputs or the parts of other slides."""
+    names = {re.sub(r"(?i)(\.zarr)/.*", r"\1", name) for name in _walk(folder)}
+    stores = tuple(name.removesuffix("hgdist.json") for name in names if name.endswith("/hgdist.json"))
+    parts = tuple(name[: -len(".mrxs")] + "/" for name in names if name.lower().endswith(".mrxs"))
+    return [
+        f"{folder}/{name}"
+        for name in sorted(names)
+        if name.lower().endswith(suffixes)
+        and not name.startswith(stores + parts)
+        and not re.search(r"(^|/)(\.|__MACOSX/)|\.labels\.tif$", name)
+    ]
+
+
+def _walk(folder: str) -> Iterator[str]:
+    """Paths from the folder. A local Zarr is not entered, since it may hold millions of files."""
+    if not files.is_local(folder):
+        filesystem, path = files.locate(folder)
+        yield from (name[len(path) + 1 :] for name in files.patiently(folder, filesystem.find, path))
+        return
+    seen = set()
+    for parent, children, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        zarrs = [child for child in children if child.lower().endswith(".zarr")]
+        children[:] = sorted(child for child in children if child not in zarrs and not child.startswith("."))
+        yield from (os.path.relpath(os.path.join(parent, name), folder).replace(os.sep, "/") for name in names + zarrs)
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    raise InputError(f"{error.filename}: {error.strerror}. Make it readable, or list the slides in a table.")
