@@ -1,5 +1,8 @@
 """A slide's stain colours, strengths and thresholds, from a sample of its tissue's pixels."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from hgdist.imaging.stains import DAB, EOSIN, HEMATOXYLIN, STANDARD, Stains, Triple, density
@@ -12,25 +15,37 @@ MIN_ANGLE_DEGREES = 6
 STRENGTH_PERCENTILE = 99
 # Normalisation stops at this factor either way, or it would paint nuclei onto tissue that has none.
 MAX_GAIN = 3
+# Eosin absorbs green most. Hematoxylin alone absorbs as much red, and DAB more blue.
+PINK_RATIO = 1.1
 
 
-def calibrate(pixels: np.ndarray, glass: Triple, *, stain: str, estimate: bool) -> tuple[Stains, str]:
-    """The stains of n × 3 tissue pixels, and where their colours came from."""
+def calibrate(pixels: np.ndarray, glass: Triple, *, stain: str, estimate: bool) -> tuple[Stains, dict[str, Any]]:
+    """The stains of n × 3 tissue pixels, and what quality control records of them."""
     densities = density(pixels, glass)
-    found = estimate_vectors(densities) if estimate and stain == "he" else None
-    vectors = found or (HEMATOXYLIN, EOSIN if stain == "he" else DAB)
-    strengths = np.array(STANDARD.strengths)
-    if len(pixels) >= MIN_PIXELS:
-        amounts = densities @ np.linalg.inv(Stains(glass, *vectors, STANDARD.strengths).basis)[:, :2]
-        measured = np.percentile(amounts, STRENGTH_PERCENTILE, axis=0)
-        strengths = measured.clip(strengths / MAX_GAIN, strengths * MAX_GAIN)
-    return Stains(glass, *vectors, tuple(strengths.tolist())), "estimated" if found else "standard"
+    stained = densities[_between(densities.max(axis=1), *USABLE_DENSITY)].astype(np.float64)
+    found = estimate_vectors(stained) if estimate and stain == "he" else None
+    stains = Stains(glass, *(found or (HEMATOXYLIN, EOSIN if stain == "he" else DAB)), STANDARD.strengths)
+    measured, pink_share = np.full(2, np.nan), np.nan
+    if len(stained) >= MIN_PIXELS:
+        measured = np.percentile(densities @ np.linalg.inv(stains.basis)[:, :2], STRENGTH_PERCENTILE, axis=0)
+        standard = np.array(STANDARD.strengths)
+        stains = replace(stains, strengths=tuple(measured.clip(standard / MAX_GAIN, standard * MAX_GAIN).tolist()))
+        red, green, blue = stained.T
+        pink_share = float(np.mean(green > PINK_RATIO * np.maximum(red, blue)))
+    return stains, {
+        "stain_vectors": "estimated" if found else "standard",
+        "hematoxylin_strength": float(measured[0]),
+        "eosin_strength": float(measured[1]) if stain == "he" else np.nan,
+        "pink_share": pink_share,
+    }
 
 
-def estimate_vectors(densities: np.ndarray) -> tuple[Triple, Triple] | None:
+def _between(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return (values > low) & (values < high)
+
+
+def estimate_vectors(stained: np.ndarray) -> tuple[Triple, Triple] | None:
     """Macenko's method: the extreme colours in the densities' main plane. None without two distinct stains."""
-    peak = densities.max(axis=1)
-    stained = densities[(peak > USABLE_DENSITY[0]) & (peak < USABLE_DENSITY[1])].astype(np.float64)
     if len(stained) < MIN_PIXELS:
         return None
     _, second, first = np.linalg.eigh(stained.T @ stained)[1].T

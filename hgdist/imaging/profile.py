@@ -1,6 +1,7 @@
 """What is learnt once about a whole slide, so that no chunk decides anything for itself."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -9,18 +10,20 @@ import numpy as np
 
 from hgdist.imaging.calibration import MIN_PIXELS, calibrate, otsu
 from hgdist.imaging.geometry import Box, Mask
+from hgdist.imaging.overview import detail, read_overview
 from hgdist.imaging.pyramid import Pyramid
+from hgdist.imaging.quality import list_warnings
 from hgdist.imaging.stains import STANDARD, Stains, Triple, hematoxylin, normalise
-from hgdist.imaging.tissue import find_tissue, read_overview, split_pieces
+from hgdist.imaging.tissue import brightest, find_tissue, split_pieces
 from hgdist.settings.profile import ProfileSettings
 
 __all__ = ["PROFILE_VERSION", "SAMPLE_MPP", "Profile", "profile_slide", "split_pieces"]
 
 PROFILE_VERSION = 1
 SAMPLE_MPP = 1.0
-SAMPLE_BOXES = 24
+SAMPLE_BOXES = 32
 SAMPLE_SIDE_PX = 256
-SAMPLE_PIXELS = 100_000
+SAMPLE_PIXELS = 50_000
 THUMBNAIL_PX = 512
 
 
@@ -76,12 +79,20 @@ def profile_slide(pyramid: Pyramid, settings: ProfileSettings, *, stain: Literal
     """Find a slide's tissue and calibrate its stains."""
     overview = read_overview(pyramid)
     tissue, glass, areas = find_tissue(overview, settings)
-    pixels = _sample(pyramid, tissue)
-    glass = glass or STANDARD.glass
-    stains, source = calibrate(pixels, glass, stain=stain, estimate=settings.estimate_stains)
-    quality = {"tissue_mm2": float(tissue.pixels.sum()) * tissue.mpp**2 / 1e6, **areas, "stain_vectors": source}
-    profile = Profile(tissue, _thumbnail(overview.rgb), stains, settings.normalise and stain == "he", quality=quality)
-    if len(pixels) < MIN_PIXELS:
+    pixels, sharpness = _sample(pyramid, tissue)
+    enough = len(pixels) >= MIN_PIXELS
+    glass = glass or (brightest(pixels) if enough else STANDARD.glass)
+    stains, measures = calibrate(pixels, glass, stain=stain, estimate=settings.estimate_stains)
+    quality = areas | measures | {"sharpness": sharpness, "glass_brightness": sum(glass) / 3}
+    profile = Profile(
+        tissue,
+        _thumbnail(overview.rgb),
+        stains,
+        normalises=settings.normalise and stain == "he",
+        quality=quality,
+        warnings=list_warnings(quality, stain),
+    )
+    if not enough:
         return profile
     return replace(
         profile,
@@ -90,13 +101,28 @@ def profile_slide(pyramid: Pyramid, settings: ProfileSettings, *, stain: Literal
     )
 
 
-def _sample(pyramid: Pyramid, tissue: Mask) -> np.ndarray:
+def _sample(pyramid: Pyramid, tissue: Mask) -> tuple[np.ndarray, float]:
+    """Tissue pixels from boxes spread evenly over the tissue, and their ratio of fine to coarse detail."""
     whole = Box.of(pyramid.grid.shape_at(SAMPLE_MPP))
-    boxes = [box for box in whole.tiles(SAMPLE_SIDE_PX) if tissue.sample(box, SAMPLE_MPP).any()]
-    boxes = boxes[:: len(boxes) // SAMPLE_BOXES + 1]
-    parts = [pyramid.read(SAMPLE_MPP, box, quick=True)[tissue.sample(box, SAMPLE_MPP)] for box in boxes]
-    pixels = np.concatenate([np.empty((0, 3), np.uint8), *parts])
-    return pixels[:: len(pixels) // SAMPLE_PIXELS + 1]
+    boxes = _sample_boxes(tissue, whole)
+    parts, details = [np.empty((0, 3), np.uint8)], np.zeros(2)
+    for box in boxes:
+        rgb, inside = pyramid.read(SAMPLE_MPP, box, quick=True), tissue.sample(box, SAMPLE_MPP)
+        parts.append(rgb.reshape(-1, 3)[np.flatnonzero(inside)[:: rgb.size // 3 * len(boxes) // SAMPLE_PIXELS | 1]])
+        details += [picture.sum(where=inside) for picture in detail(rgb)]
+    return np.concatenate(parts), float(details[0] / details[1]) ** 2 if details[1] else math.nan
+
+
+def _sample_boxes(tissue: Mask, whole: Box) -> list[Box]:
+    side = round(SAMPLE_SIDE_PX * SAMPLE_MPP / tissue.mpp)
+    cells = Box.of(tissue.pixels.shape).tiles(side)
+    running = np.cumsum([np.count_nonzero(tissue.pixels[cell.slices]) for cell in cells])
+    picks = np.searchsorted(running, (np.arange(SAMPLE_BOXES) + 0.5) / SAMPLE_BOXES * running[-1])
+    corners = [
+        (cells[i].top // side * SAMPLE_SIDE_PX, cells[i].left // side * SAMPLE_SIDE_PX) for i in np.unique(picks)
+    ]
+    boxes = [Box(top, left, top + SAMPLE_SIDE_PX, left + SAMPLE_SIDE_PX).clip(whole) for top, left in corners]
+    return [box for box in boxes if running[-1] and min(box.shape)]
 
 
 def _thumbnail(rgb: np.ndarray) -> np.ndarray:

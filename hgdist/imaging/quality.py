@@ -1,12 +1,15 @@
-"""Slides that stand out from their cohort."""
+"""Quality control in plain words: faults of one slide, and slides that stand out from their cohort."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
 
+NOTABLE_LOSS = 0.2
+MIN_PINK_SHARE_HE = 0.02
+MAX_PINK_SHARE_IHC = 0.5
 MIN_COHORT = 5
 # A slide is flagged only if it is both this many robust standard deviations out and a plain factor from the median.
 DEVIATIONS = 3.5
@@ -28,6 +31,24 @@ CHECKS = (
     Check("sharpness", "", 2, "a much softer focus"),
     Check("glass_brightness", "", 1.2, "much darker glass"),
 )
+
+
+def list_warnings(quality: dict[str, Any], stain: str) -> tuple[str, ...]:
+    """What is wrong with one slide, whatever its cohort."""
+    lost = {"pen marks": quality["pen_mm2"], "blur": quality["blur_mm2"]}
+    total = quality["tissue_mm2"] + sum(lost.values())
+    warnings = [
+        f"{area / total:.0%} of what lies on the glass was left out as {cause}"
+        for cause, area in lost.items()
+        if area > NOTABLE_LOSS * total
+    ]
+    if not quality["tissue_mm2"]:
+        warnings.append("no usable tissue was found")
+    if stain == "he" and quality["pink_share"] < MIN_PINK_SHARE_HE:
+        warnings.append("shows almost no eosin: it looks like IHC or another stain, but this study needs H&E")
+    if stain == "ihc" and quality["pink_share"] > MAX_PINK_SHARE_IHC:
+        warnings.append("is mostly pink or purple: it looks like H&E, but this study needs IHC")
+    return tuple(warnings)
 
 
 def flag_outliers(quality: "pd.DataFrame") -> "pd.DataFrame":
