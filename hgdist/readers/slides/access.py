@@ -1,0 +1,172 @@
+"""Bytes of a slide's files, on disk or in a bucket. Names are taken literally, never as patterns."""
+
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple, TypeVar
+
+from hgdist.errors import SlideError, StoreError
+from hgdist.files import is_local, locate, patiently
+from hgdist.readers.slides.slide import COPY_AGAIN
+
+T = TypeVar("T")
+
+BLOCK_BYTES = 2**17
+# Ranges this close share a request: one more request costs more than the bytes between them.
+LOCAL_GAP_BYTES, REMOTE_GAP_BYTES = 2**12, 2**19
+REQUEST_BYTES = 2**24
+
+
+class File(NamedTuple):
+    """One version of one file, and so a safe key for a cache."""
+
+    url: str
+    size: int
+    version: str
+
+
+def call(url: str, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """Call a file system. A local fault is the slide's own; a bucket's is waited out, or ends as a StoreError."""
+    return action(*arguments, **options) if is_local(url) else patiently(url, action, *arguments, **options)
+
+
+def stat(url: str) -> File:
+    filesystem, path = locate(url)
+    info = call(url, filesystem.info, path)
+    if info["type"] == "directory":
+        raise SlideError("this is a folder, not a slide. Name the slide's own file; an OME-Zarr's name ends in .zarr.")
+    return _describe(url, info)
+
+
+def list_files(folder: str, *, deep: bool) -> list[File]:
+    filesystem, path = locate(folder)
+    if deep:
+        found = call(folder, filesystem.find, path, detail=True).values()
+    else:
+        found = call(folder, filesystem.ls, path or "/", detail=True)
+    urls = ((folder + info["name"].removeprefix(path), info) for info in found)
+    return sorted(
+        _describe(url, info) for url, info in urls if (os.path.isfile(url) if is_local(url) else info["type"] == "file")
+    )
+
+
+def _describe(url: str, info: dict[str, Any]) -> File:
+    if is_local(url):
+        status = os.stat(url)
+        return File(url, status.st_size, str(status.st_mtime_ns))
+    version = next((info[key] for key in ("ETag", "etag", "LastModified", "mtime", "created") if info.get(key)), "")
+    return File(url, info["size"], str(version).strip('"'))
+
+
+def truncated(file: File, needed: int) -> SlideError:
+    return SlideError(f"the file is truncated: it has {file.size:,} bytes and refers to {needed:,}. {COPY_AGAIN}")
+
+
+def read_ranges(file: File, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:
+    """The bytes of each (start, end), fetched side by side in few requests."""
+    gap = LOCAL_GAP_BYTES if is_local(file.url) else REMOTE_GAP_BYTES
+    starts: list[int] = []
+    ends: list[int] = []
+    request_of = {}
+    for start, end in sorted(ranges):
+        if end > file.size:
+            raise truncated(file, end)
+        if starts and start - ends[-1] <= gap and end - starts[-1] <= REQUEST_BYTES:
+            ends[-1] = max(ends[-1], end)
+        else:
+            starts.append(start)
+            ends.append(end)
+        request_of[start, end] = len(starts) - 1
+    answers = [memoryview(answer) for answer in call(file.url, _fetch, file.url, starts, ends)] if starts else []
+    if [len(answer) for answer in answers] != [end - start for start, end in zip(starts, ends, strict=True)]:
+        raise SlideError("the file changed while it was being read. Run again once it is complete.")
+    requests = (request_of[span] for span in ranges)
+    return [answers[i][start - starts[i] : end - starts[i]] for i, (start, end) in zip(requests, ranges, strict=True)]
+
+
+def _fetch(url: str, starts: list[int], ends: list[int]) -> list[bytes]:
+    filesystem, path = locate(url)
+    answers = filesystem.cat_ranges([path] * len(starts), starts, ends)
+    for answer in answers:
+        if isinstance(answer, BaseException):  # fsspec returns them
+            raise answer
+    return answers
+
+
+def download(file: File, target: str) -> None:
+    with scratch_faults():
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+    with open(target, "wb", buffering=0) as copy:
+        for start in range(0, file.size, 4 * REQUEST_BYTES):
+            firsts = range(start, min(start + 4 * REQUEST_BYTES, file.size), REQUEST_BYTES)
+            parts = read_ranges(file, [(first, min(first + REQUEST_BYTES, file.size)) for first in firsts])
+            with scratch_faults():
+                for part in parts:
+                    while part:
+                        part = part[copy.write(part) :]
+
+
+@contextmanager
+def scratch_faults() -> Iterator[None]:
+    """A full or read-only temporary folder is no fault of the slide."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"The temporary folder cannot be written ({error}). Free space, or set TMPDIR.") from None
+
+
+@contextmanager
+def open_file(file: File) -> Iterator[IO[bytes]]:
+    """A file object for a library to parse a header from."""
+    if is_local(file.url):
+        with open(file.url, "rb") as stream:
+            yield stream
+        return
+    with _RemoteFile(file) as remote:
+        try:
+            yield remote  # type: ignore[misc]
+        finally:
+            remote.blocks.clear()
+            if remote.fault:  # parsers swallow errors, and would call the file damaged
+                raise remote.fault
+
+
+class _RemoteFile(io.RawIOBase):
+    """Reads in whole blocks and keeps them, since headers are read in many small, scattered pieces."""
+
+    def __init__(self, file: File) -> None:
+        self.file, self.name, self.position = file, file.url, 0
+        self.blocks: dict[int, memoryview] = {}
+        self.fault: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = int(offset) + (0, self.position, self.file.size)[whence]
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        if self.fault:
+            raise self.fault
+        target = memoryview(buffer).cast("B")
+        start, end = self.position, min(self.position + len(target), self.file.size)
+        if start >= end:
+            return 0
+        firsts = range(start - start % BLOCK_BYTES, end, BLOCK_BYTES)
+        absent = [first for first in firsts if first not in self.blocks]
+        try:
+            fetched = read_ranges(self.file, [(first, min(first + BLOCK_BYTES, self.file.size)) for first in absent])
+        except Exception as error:
+            self.fault = error
+            raise
+        self.blocks.update(zip(absent, fetched, strict=True))
+        for first in firsts:
+            low, high = max(first, start), min(first + BLOCK_BYTES, end)
+            target[low - start : high - start] = self.blocks[first][low - first : high - first]
+        self.position = end
+        return end - start
