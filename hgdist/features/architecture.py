@@ -88,7 +88,7 @@ def _tally_graphs(mesh: Triangulation, field: Field, trim: bool) -> np.ndarray:
     if trim:
         held = field.holds(mesh.points, mesh.ends)
         tree = tree[held[tree]]
-        # A sliver along an edge crosses no glass, yet exists only because nothing lies beyond. Its centre gives it away.
+        # A sliver along an edge crosses no glass, but exists only because nothing lies beyond: its centre is outside.
         faces = field.holds(mesh.centres, np.arange(len(faces), dtype=np.int32).repeat(2).reshape(-1, 2))
         faces[mesh.flanks[~held]] = False
     sides = faces[mesh.flanks[:, 0]] | faces[mesh.flanks[:, 1]]
@@ -102,12 +102,12 @@ def _tally_neighbours(neighbourhood: Neighbourhood, field: Field, trim: bool) ->
     if trim:
         # Both are scaled to a whole disc: a distance becomes the radius of a disc as large as the tissue within it.
         distances *= np.sqrt(field.shares(neighbourhood.points, distances))
-        shares = field.shares(neighbourhood.points, np.tile(RADII_UM, (len(counts), 1)))
-    sums = [distances[:, :rank] @ np.ones(rank) for rank in RANKS]
+        shares = field.shares(neighbourhood.points, shares * np.array(RADII_UM)[:, None])
+    sums = [distances[:rank].sum(axis=0) for rank in RANKS]
     # A count from part of a disc is noisier, so it weighs less.
     return np.array(
         [_tally(values, np.ones(len(values))) for values in sums]
-        + [_tally(count / share, share**2) for count, share in zip(counts.T, shares.T, strict=True)]
+        + [_tally(count / share, share**2) for count, share in zip(counts, shares, strict=True)]
     )
 
 

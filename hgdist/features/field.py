@@ -45,7 +45,7 @@ class Field:
         return _hold_lines(points, ends, self.bounds, self.depth, self.grid)
 
     def shares(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        """The share of each disc that lies in the field, never 0. Each point has a row of radii."""
+        """The share of each disc that lies in the field, never 0. Each point has a column of radii."""
         return _measure_shares(points, radii, self.bounds, self.depth, self.grid)
 
 
@@ -96,8 +96,8 @@ def _measure_shares(
         x, y = points[point, 0], points[point, 1]
         to_glass = (depth[_pixel(y * scale - top, height), _pixel(x * scale - left, width)] - 1) / scale
         to_bounds = min(min(x - bounds[0], y - bounds[1]), min(bounds[2] - x, bounds[3] - y))
-        for disc in range(radii.shape[1]):
-            radius, seen = radii[point, disc], 0
+        for disc in range(len(radii)):
+            radius, seen = radii[disc, point], 0
             if math.isnan(radius) or radius <= min(to_glass, to_bounds):
                 seen = _SAMPLES
             elif radius <= to_glass:  # the common case of the next, without its look-ups
@@ -108,5 +108,5 @@ def _measure_shares(
                     u, v = x + radius * _DISC_X[sample], y + radius * _DISC_Y[sample]
                     on_tissue = depth[_pixel(v * scale - top, height), _pixel(u * scale - left, width)] > 0
                     seen += _inside(u, v, bounds) & on_tissue
-            shares[point, disc] = max(seen, 1) / _SAMPLES
+            shares[disc, point] = max(seen, 1) / _SAMPLES
     return shares

@@ -22,7 +22,7 @@ class Neighbourhood:
         return np.delete(self.points, np.flatnonzero(places[1:] == places[:-1]), axis=0)
 
     def search(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each point, the rising distances to its nearest (NaN past the last) and the count within each radius."""
+        """A column a point: the rising distances to its nearest (NaN past the last), and its count in each radius."""
         return _search(self.points, self._starts, self._grid)
 
 
@@ -68,7 +68,7 @@ def _sort_into_bins(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple]:
 @kernel
 def _search(points: np.ndarray, starts: np.ndarray, grid: tuple) -> tuple[np.ndarray, np.ndarray]:
     left, top, side, rows, columns = grid
-    distances, counts = np.empty((len(points), NEAREST)), np.empty((len(points), len(RADII_UM)))
+    distances, counts = np.empty((NEAREST, len(points))), np.empty((len(RADII_UM), len(points)))
     squares, nearest = np.empty(len(points) + 1), np.empty(NEAREST + 1)
     enough = min(NEAREST + 1, len(points))  # a point finds itself too
     for point in range(len(points)):
@@ -90,7 +90,7 @@ def _search(points: np.ndarray, starts: np.ndarray, grid: tuple) -> tuple[np.nda
             within, limit = 0, RADII_UM[ring] ** 2
             for index in range(found):
                 within += squares[index] <= limit
-            counts[point, ring] = within - 1
+            counts[ring, point] = within - 1
             if within >= enough:
                 reach = RADII_UM[ring]
         kept = 0
@@ -106,5 +106,5 @@ def _search(points: np.ndarray, starts: np.ndarray, grid: tuple) -> tuple[np.nda
             for rank in range(NEAREST + 1):  # insertion without branches
                 nearest[rank], square = min(nearest[rank], square), max(nearest[rank], square)
         for rank in range(1, NEAREST + 1):
-            distances[point, rank - 1] = math.sqrt(nearest[rank]) if rank < enough else np.nan
+            distances[rank - 1, point] = math.sqrt(nearest[rank]) if rank < enough else np.nan
     return distances, counts

@@ -4,8 +4,8 @@ import numpy as np
 
 from hgdist.errors import InputError
 from hgdist.features.feature import GRADE_PAPER, Feature
+from hgdist.features.haralick import sum_haralick
 from hgdist.features.moments import summaries
-from hgdist.features.sliding import sum_haralick
 from hgdist.jit import kernel
 from hgdist.settings.grade import TextureSettings
 
@@ -43,21 +43,21 @@ def sum_texture(rgb: np.ndarray, labels: np.ndarray, count: int, settings: Textu
         raise InputError("Texture needs a uint8 picture of rows × columns × 3 and labels of the same rows and columns.")
     if labels.dtype.kind not in "biu" or (labels.size and not 0 <= labels.min() <= labels.max() <= count):
         raise InputError(f"Labels must be whole numbers from 0 to the count of nuclei, {count}.")
-    labels = np.require(labels, np.int32, "CW")
-    levels = _quantise(np.require(rgb, np.uint8, "CW"), labels, settings.levels)
-    return sum_haralick(levels, labels, count, window=settings.window, level_count=settings.levels)
+    labels = np.require(labels, np.int32, ["C", "W"])
+    levels = _quantise(np.require(rgb, np.uint8, ["C", "W"]), labels, settings.levels)
+    return sum_haralick(levels, labels, count, settings.window)
 
 
 @kernel
 def _quantise(rgb: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """Hue, saturation and value of the labelled pixels, as exact levels. Hue starts at green, which H&E lacks."""
-    levels = np.empty((3, labels.shape[0], labels.shape[1]), np.uint8)
+    levels = np.empty((labels.shape[0], labels.shape[1], 3), np.uint8)
     for row in range(labels.shape[0]):
         for column in range(labels.shape[1]):
             if labels[row, column] == 0:
                 continue
-            red, green = np.int64(rgb[row, column, 0]), np.int64(rgb[row, column, 1])
-            blue = np.int64(rgb[row, column, 2])
+            red, green = int(np.int64(rgb[row, column, 0])), int(np.int64(rgb[row, column, 1]))  # signed in numba too
+            blue = int(np.int64(rgb[row, column, 2]))
             value = max(red, max(green, blue))
             chroma = value - min(red, min(green, blue))
             step = max(chroma, 1)  # of hue, for a sixth of the circle; grey counts as red
@@ -67,7 +67,7 @@ def _quantise(rgb: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
                 hue = 2 * step + red - green
             else:
                 hue = blue - red + (6 * step if blue < red else 0)
-            levels[0, row, column] = np.uint32(hue * count) // np.uint32(6 * step)
-            levels[1, row, column] = min(np.int64(np.uint32(chroma * count) // np.uint32(max(value, 1))), count - 1)
-            levels[2, row, column] = value * count // 256
+            levels[row, column, 0] = int(hue * count / (6 * step))
+            levels[row, column, 1] = min(int(chroma * count / max(value, 1)), count - 1)
+            levels[row, column, 2] = value * count // 256
     return levels

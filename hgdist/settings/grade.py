@@ -14,7 +14,7 @@ class ArchitectureSettings(Section):
 class TextureSettings(Section):
     window: int = Field(3, ge=3, le=7)
     """The side, in pixels, of the window that gives each nuclear pixel its co-occurrence matrix: 3, 5 or 7."""
-    levels: int = Field(64, ge=2, le=256)
+    levels: int = Field(64, ge=2, le=128)
     """Grey levels over each channel's whole range."""
 
     @field_validator("window")
