@@ -19,7 +19,7 @@ class Triangulation:
         mesh = pythoncdt.Triangulation(
             pythoncdt.VertexInsertionOrder.AUTO, pythoncdt.IntersectingConstraintEdges.NOT_ALLOWED, 0.0
         )
-        mesh.insert_vertices(points.data)
+        mesh.insert_vertices(points)  # type: ignore[call-overload]  # an array is typed as a Buffer only from 3.12
         # The frame stays: erasing it takes a third as long again, and would take the edges of collinear points too.
         # A row holds three vertices, then the faces across the sides that start at them.
         self._faces = mesh.triangles_array().view(np.int32).reshape(-1, 6)
