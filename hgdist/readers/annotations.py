@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -32,19 +32,18 @@ class Outline:
 @dataclass(frozen=True)
 class Drawing:
     outlines: list[Outline]
-    from_bounds: bool
-    """Coordinates start at the scanned area's corner, not the slide's."""
+    program: Literal["QuPath", "ImageScope", "ASAP"]
 
 
 def parse_drawing(data: bytes) -> Drawing:
     """Parse any of the formats. A damaged file raises what its parser raises."""
     if b"<" not in data[:64].partition(b"{")[0]:
-        return Drawing(list(_read_geojson(json.loads(data), {}, 0)), from_bounds=True)
+        return Drawing(list(_read_geojson(json.loads(data), {}, 0)), "QuPath")
     root = ElementTree.fromstring(data.lstrip(), forbid_dtd=True)
     if root.tag == "Annotations":
-        return Drawing(list(_read_imagescope(root)), from_bounds=False)
+        return Drawing(list(_read_imagescope(root)), "ImageScope")
     if root.tag == "ASAP_Annotations":
-        return Drawing(list(_read_asap(root)), from_bounds=False)
+        return Drawing(list(_read_asap(root)), "ASAP")
     raise ValueError(f"its root element is <{root.tag}>")
 
 

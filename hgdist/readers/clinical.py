@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from hgdist.errors import InputError
-from hgdist.readers.cases import Sheet, convert, fill
 from hgdist.readers.columns import could_be, find_column, fold, sample
-from hgdist.readers.labels import is_unknown, meaning
+from hgdist.readers.sheet import Sheet, convert, fill, look_up
+from hgdist.readers.spelling import is_unknown, meaning
 from hgdist.readers.tables import Table, TableSource, read_table
 from hgdist.settings.cohort import Columns
 
@@ -45,7 +45,7 @@ def join_clinical(sheet: Sheet, table: Table, columns: Columns, *, needed: Colle
                 found = " and ".join(f"{cell} in {row}" for cell, row in values.values())
                 sheet.problems.append(f"{table.name} gives {key} more than one {name}: {found}")
         agreed = {key: next(iter(values.values()))[0] for key, values in given.items() if len(values) == 1}
-        joined = convert(ours, lambda key: agreed.get(key, ""))  # noqa: B023
+        joined = look_up(ours, agreed)
         typed = convert(sheet.column(name), lambda cell: "" if is_unknown(cell) else cell)
         for row, mine, other in zip(typed.index, typed, joined, strict=True):
             if matters and mine and other and meaning(name, mine) != meaning(name, other):

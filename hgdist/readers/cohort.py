@@ -9,10 +9,10 @@ import pandas as pd
 
 from hgdist.errors import InputError
 from hgdist.readers import cases, locations, slide_rows
-from hgdist.readers.cases import Sheet, fill
 from hgdist.readers.clinical import join_clinical, read_clinical
 from hgdist.readers.columns import could_be, roles_named
 from hgdist.readers.feature_columns import PLACES, split_features
+from hgdist.readers.sheet import Sheet, convert, fill
 from hgdist.readers.tables import MAX_ROWS, TABLE_SUFFIXES, Table, TableSource, read_table
 from hgdist.settings import Settings
 from hgdist.settings.cohort import Columns
@@ -99,7 +99,7 @@ def read_cohort(
     if sheet.frame.empty:
         sheet.raise_problems()
     file_ids = slide_rows.name_slides(sheet)
-    barcodes = cases.convert(sheet.column("slide"), os.path.basename) + " " + sheet.column("id")
+    barcodes = convert(sheet.column("slide"), os.path.basename) + " " + sheet.column("id")
     cases.identify(sheet, barcodes=barcodes, alone=file_ids, unit="slide")
     _select(sheet, request, settings, barcodes, labelled=labelled)
     slide_rows.check_files(sheet)
@@ -123,7 +123,7 @@ def read_feature_table(
     sheet = _start(request, named, settings)
     others = request.condition_columns(settings)
     features = split_features(sheet, settings.feature_columns, others=others, delimiter=table.delimiter)
-    ids = fill(sheet.column("id"), sheet.column("slide"))
+    ids = fill(sheet.column("slide"), sheet.column("id"))
     unit = "slide" if ids.any() else "row"
     sheet.frame["id"] = ids
     rows = pd.Series([f"row {number + 1}" for number in range(len(ids))], index=ids.index, dtype=object)
@@ -158,14 +158,14 @@ def _open(source: CohortSource, settings: Settings) -> _Request:
 
 
 def _list_slides(urls: list[str]) -> Table:
-    from hgdist.readers.slides import SLIDE_SUFFIXES
+    from hgdist.readers.slides import SLIDE_SUFFIXES, distinct_slides
 
     slides = []
     for url in urls:
         if url.lower().endswith(SLIDE_SUFFIXES) or not locations.is_folder(url):
             slides.append(url)
         elif found := locations.find_slides(url, SLIDE_SUFFIXES):
-            slides += found
+            slides += distinct_slides(found)
         else:
             raise InputError(f"{url} holds no slides. These end in {', '.join(SLIDE_SUFFIXES)}.")
     if len(slides) > MAX_ROWS:
@@ -188,11 +188,13 @@ def _select(sheet: Sheet, request: _Request, settings: Settings, barcodes: pd.Se
     cases.name_cases(sheet)
     sheet.frame["id"] = fill(sheet.column("id"), sheet.column("case"))
     faults = cases.spell_labels(sheet, labelled=labelled)
+    cases.share_labels(sheet)
     if request.columns.tcga_diagnostic_only:
         cases.keep_diagnostic(sheet, barcodes, always=labelled)
     for subgroup in request.subgroups:
         cases.keep_where(sheet, subgroup)
-    cases.check_labels(sheet, faults, labelled=labelled)
+    if labelled:
+        cases.check_labels(sheet, faults)
     slide_rows.read_scales(sheet)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from hgdist.errors import InputError
-from hgdist.readers.cases import Sheet
 from hgdist.readers.columns import USUAL_HEADERS, could_be, describe_choice, find_column, fold, sample
-from hgdist.readers.labels import is_unknown
+from hgdist.readers.sheet import Sheet
+from hgdist.readers.spelling import is_unknown
 from hgdist.readers.tables import NUMBER
 
 PLACES = ("x_um", "y_um", "size_um", "piece")
@@ -22,6 +22,7 @@ _BOOKKEEPING = re.compile(
 )
 _IDENTIFIER = re.compile(r"(?i:.*[\W_]id)|.*[a-z](ID|Id)")
 _NOT_A_VALUE = re.compile(r"(?i)[+-]?inf(inity)?|none|[-–—]+|#(div/0|num)!")
+_DRESSED = re.compile(r"[+-]?\d{1,3}([,.'’\s]\d{3})+([.,]\d+)?|[+-]?[\d.,]+\s?%|\([\d.,]+\)|[\d.,]+-")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -79,8 +80,8 @@ def _gives_away(values: np.ndarray, labels: pd.Series) -> bool:
 def _read_numbers(sheet: Sheet, headers: list[str], delimiter: str, *, insist: bool) -> dict[str, np.ndarray]:
     """The numeric columns. One that is mostly numbers is taken to be numeric, so its other cells are problems."""
     numbers = {}
-    commas: dict[str, str] = {}
-    points: dict[str, str] = {}
+    commas: list[tuple[str, str]] = []
+    points: list[tuple[str, str]] = []
     for header in headers:
         column = sheet.frame[header]
         if column.dtype.kind == "f":
@@ -88,14 +89,13 @@ def _read_numbers(sheet: Sheet, headers: list[str], delimiter: str, *, insist: b
         else:
             cells = column.to_numpy(object)
             values, wrong = _parse(cells)
-            if not insist and np.isfinite(values).sum() <= len(wrong):
+            dressed = sum(bool(_DRESSED.fullmatch(cell)) for cell in cells[wrong])
+            if not insist and np.isfinite(values).sum() + dressed <= len(wrong) - dressed:
                 continue
-            sheet.complain(column.iloc[wrong], lambda cell: f"{header} is {cell!r}, not a number")  # noqa: B023
+            sheet.problems += [f"{column.index[at]}: {header} is {cells[at]!r}, not a plain number" for at in wrong]
             typed = cells[np.isfinite(values)]
-            commas |= {
-                header: cell for cell in typed if "," in cell and _THOUSANDS.fullmatch(commas.get(header, "1,000"))
-            }
-            points |= {header: cell for cell in typed if "." in cell}
+            commas += [(header, cell) for cell in typed if "," in cell]
+            points += [(header, cell) for cell in typed if "." in cell][:1]
         if insist or np.isfinite(values).any():
             numbers[header] = np.where(np.isfinite(values), values, np.nan)
     _check_commas(sheet, commas, points, delimiter)
@@ -114,13 +114,13 @@ def _parse(cells: np.ndarray) -> tuple[np.ndarray, list[int]]:
     return values, wrong
 
 
-def _check_commas(sheet: Sheet, commas: dict[str, str], points: dict[str, str], delimiter: str) -> None:
+def _check_commas(sheet: Sheet, commas: list[tuple[str, str]], points: list[tuple[str, str]], delimiter: str) -> None:
     if not commas:
         return
-    header, cell = next(iter(commas.items()))
+    header, cell = commas[0]
     remedy = "Save the numbers without thousands separators"
     if points:
-        other, point = next(iter(points.items()))
+        other, point = points[0]
         sheet.problems.append(f"{header} has a comma in {cell}, and {other} a point in {point}. {remedy}")
-    elif delimiter != ";" and all(map(_THOUSANDS.fullmatch, commas.values())):
+    elif delimiter != ";" and all(_THOUSANDS.fullmatch(text) for _, text in commas):
         sheet.problems.append(f"the comma in {header} = {cell} may mark decimals or thousands. {remedy}")

@@ -27,6 +27,8 @@ def resolve(typed: str | os.PathLike[str], folder: str = "") -> str:
         except (ValueError, ImportError):
             raise InputError(f"cannot open {text.partition('://')[0]}:// URLs. Use a path or s3://.") from None
         return files.absolute(text)
+    if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\", text):
+        raise InputError(f"{text} is on a Windows drive. Give its path on this computer, or relative to the table.")
     text = os.path.expanduser(text.replace("\\", "/"))
     protocol, mark, path = folder.rpartition("://")
     if mark and not text.startswith("/"):

@@ -41,7 +41,13 @@ def read_regions(
     areas = [(outline, area) for outline, area in areas if not area.is_empty]
     if not areas:
         raise SlideError(f"{url} has no region, and {skipped} points or lines. Draw an area around the tissue.")
-    offset = np.array(bounds_px if drawing.from_bounds else (0, 0))
+    if drawing.program == "ImageScope" and any(bounds_px):
+        raise SlideError(
+            f"{url}: ImageScope crops and may turn a slide with a bounds offset, such as Leica SCN, so its "
+            "coordinates cannot be placed. Draw or import the regions in QuPath, and export GeoJSON."
+        )
+    # QuPath counts from the corner of the scanned area.
+    offset = np.array(bounds_px if drawing.program == "QuPath" else (0, 0))
     slide = shapely.box(*-offset, *(np.array(extent_um[::-1]) / mpp - offset))
     shape = _combine(areas, settings, slide, url)
     return Regions(shapely.transform(shape, lambda xy: (xy + offset) * mpp).normalize(), skipped)

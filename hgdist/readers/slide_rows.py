@@ -12,9 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 from hgdist import files
 from hgdist.errors import InputError
 from hgdist.readers import locations
-from hgdist.readers.cases import Sheet, convert, fill
 from hgdist.readers.columns import sample
-from hgdist.readers.labels import is_unknown
+from hgdist.readers.sheet import Sheet, convert, fill
+from hgdist.readers.spelling import is_unknown
 from hgdist.settings.root import Mpp
 
 _MPP: TypeAdapter[float] = TypeAdapter(Mpp)

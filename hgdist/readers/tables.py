@@ -81,13 +81,15 @@ def _split(text: str, delimiter: str, name: str) -> list[list[str]]:
 
 
 def _read_workbook(data: bytes, url: str, score: HeaderScore, needs: str, chosen: str | None) -> Table:
-    from hgdist.readers.workbooks import Date, read_sheets
+    from hgdist.readers.workbooks import UNCALCULATED, Date, read_sheets
 
     sheets = read_sheets(data, url)
     likely = [chosen] if chosen in sheets else [name for name, rows in sheets.items() if _find_header(rows, score)[0]]
     if len(likely) > 1:
         raise InputError(f"{url} has several tables: {sample(likely)}. Choose one with --set columns.sheet=NAME.")
     rows = sheets[likely[0]] if likely else next(iter(sheets.values()), [])
+    if empty := [f"row {number}" for number, row in enumerate(rows, 1) if UNCALCULATED in row]:
+        raise InputError(f"{url}, {sample(empty)}: a formula was saved without its result. Open and save it in Excel.")
     frame = _from_rows(rows, url, score, needs, ragged=True)
     header = [cell.strip(_INVISIBLE) for cell in rows[_find_header(rows, score)[1]]]
     dates = {
@@ -128,7 +130,7 @@ def _from_rows(rows: list[list[str]], name: str, score: HeaderScore, needs: str,
         row = [cell.strip(_INVISIBLE) for cell in typed]
         if not any(row) or row == header:
             continue
-        if not ragged and (len(row) <= named[-1] or any(row[named[-1] + 1 :]) and len(row) > len(header)):
+        if not ragged and (len(row) <= named[-1] or any(row[len(header) :])):
             problems.append(f"row {number} has {len(row)} cells, and the header {len(header)}")
         elif any(cells := [row[index] if index < len(row) else "" for index in named]):
             body[f"row {number}"] = cells
