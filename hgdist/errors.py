@@ -1,16 +1,24 @@
 """The errors that users see. Each message names the cause and the remedy, and none shows a traceback."""
 
+from typing import Any
+
 
 class HgdistError(Exception):
     """Something that the user can put right."""
 
     exit_status = 1
+    outcome: Any = None
+    """What the command had done by then, if anything."""
 
 
 class InputError(HgdistError):
     """Bad input, found before any work started."""
 
     exit_status = 2
+
+
+class TooFewError(InputError):
+    """Too few patients to cross-validate. Whatever was measured is kept."""
 
 
 class SlideError(HgdistError):

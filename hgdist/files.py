@@ -1,13 +1,15 @@
 """Paths and URLs through fsspec, so that local disk and S3 share all code."""
 
+import hashlib
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import fsspec
 import tenacity
@@ -18,6 +20,7 @@ T = TypeVar("T")
 
 PARTIAL_SUFFIX = ".partial"
 PATIENCE_S = ContextVar("patience", default=90)
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 PASSING_CODES = ("RequestTimeout", "IncompleteBody")
 
 
@@ -34,6 +37,12 @@ def absolute(url: str | os.PathLike[str]) -> str:
 def redact(text: str) -> str:
     """The text without the passwords and signed queries of any URL in it."""
     return re.sub(r"(https?://[^\s?]+)\?\S+", r"\1", re.sub(r"://[^/\s@]+@", "://", text))
+
+
+def safe_name(text: str) -> str:
+    """A file name for any text: what paths, URLs or Windows give a meaning is percent-encoded."""
+    name = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|%]|^\.|[. ]$', lambda found: f"%{ord(found[0]):02X}", text)
+    return name if len(name.encode()) <= 160 else name[:32] + hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -82,7 +91,7 @@ def _is_passing(error: BaseException) -> bool:
     cause = error.__cause__ or error
     if isinstance(cause, boto.ClientError):
         status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        return status >= 500 or status in (408, 429) or cause.response["Error"].get("Code") in PASSING_CODES
+        return status in PASSING_STATUSES or cause.response["Error"].get("Code") in PASSING_CODES
     broken = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientPayloadError)
     return isinstance(error, (*broken, aiohttp.ClientConnectionError, ConnectionError, TimeoutError))
 
@@ -106,13 +115,36 @@ def write_bytes(url: str, data: bytes) -> None:
 
 
 def _replace_file(path: str, data: bytes) -> None:
+    with _replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[Path]:
     partial = Path(f"{path}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
-        partial.write_bytes(data)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(url: str) -> Iterator[BinaryIO]:
+    """A file too large to hold in memory. It appears at the URL, whole, when the block ends well."""
+    try:
+        if is_local(url):
+            with _replacing(url) as partial, partial.open("wb") as file:
+                yield file
+        else:
+            filesystem, path = locate(url)
+            with tempfile.TemporaryDirectory() as folder:
+                with Path(folder, "upload").open("wb") as file:
+                    yield file
+                patiently(url, filesystem.put_file, file.name, path)
+    except OSError as error:
+        raise StoreError(redact(f"Cannot write {url}: {_explain(error, url)}"), url) from None
 
 
 def list_sizes(url: str) -> dict[str, int]:
@@ -120,6 +152,15 @@ def list_sizes(url: str) -> dict[str, int]:
     filesystem, path = locate(url)
     found = patiently(url, filesystem.find, path, detail=True)
     return {name[len(path) + 1 :]: info["size"] for name, info in found.items()}
+
+
+def list_by_folder(url: str) -> dict[str, dict[str, int]]:
+    """The same listing, split by the folders directly under the URL."""
+    folders: dict[str, dict[str, int]] = {}
+    for path, size in sorted(list_sizes(url).items()):
+        folder, _, name = path.partition("/")
+        folders.setdefault(folder, {})[name] = size
+    return folders
 
 
 def list_names(url: str) -> list[str]:
@@ -137,3 +178,10 @@ def remove(urls: list[str]) -> None:
         filesystem, path = locate(url)
         with suppress(FileNotFoundError):
             patiently(url, filesystem.rm_file, path)
+
+
+def remove_empty_folders(url: str) -> None:
+    """A bucket has no folders, and the walk finds none."""
+    for folder, _, _ in os.walk(url, topdown=False):
+        with suppress(OSError):
+            os.rmdir(folder)

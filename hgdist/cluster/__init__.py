@@ -1,0 +1,1 @@
+"""Dask clusters: on this machine, someone else's, or on Kubernetes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,11 @@ class Box(NamedTuple):
     @classmethod
     def of(cls, shape: tuple[int, ...]) -> "Box":
         return cls(0, 0, shape[0], shape[1])
+
+    @classmethod
+    def of_square(cls, row: int, column: int, side_um: float, mpp: float) -> "Box":
+        """The pixels of one square of a grid in microns."""
+        return cls(*(round(edge * side_um / mpp) for edge in (row, column, row + 1, column + 1)))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,6 +79,11 @@ class Mask:
         rows, heights = self._overlaps(top, bottom, self.pixels.shape[0])
         columns, widths = self._overlaps(left, right, self.pixels.shape[1])
         return float(heights @ self.pixels[rows, columns] @ widths)
+
+    def areas_um2(self, side_um: float, extent_um: tuple[float, float]) -> np.ndarray:
+        """The masked area of each square of a grid from the corner, clipped to a height and width."""
+        ys, xs = (np.minimum(np.arange(np.ceil(length / side_um) + 1) * side_um, length) for length in extent_um)
+        return np.array([[self.area_um2(x0, y0, x1, y1) for x0, x1 in pairwise(xs)] for y0, y1 in pairwise(ys)])
 
     def _overlaps(self, start: float, end: float, count: int) -> tuple[slice, np.ndarray]:
         first, last = min(max(int(start / self.mpp), 0), count), min(max(int(np.ceil(end / self.mpp)), 0), count)

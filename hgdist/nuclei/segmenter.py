@@ -21,6 +21,13 @@ class Segmentation(NamedTuple):
     types: np.ndarray
     """uint8 indices into TYPES; entry i belongs to label i + 1."""
 
+    @classmethod
+    def untyped(cls, labels: np.ndarray) -> "Segmentation":
+        """Any picture of whole numbers, renumbered from 1, with every nucleus taken as epithelial."""
+        numbers = np.unique(labels[labels > 0])
+        renumbered = np.where(labels > 0, np.searchsorted(numbers, labels) + 1, 0)
+        return cls(renumbered.astype(np.int32), np.full(len(numbers), EPITHELIAL, np.uint8))
+
 
 @dataclass(frozen=True)
 class Segmenter:

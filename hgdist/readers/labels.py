@@ -1,148 +1,37 @@
-"""One spelling for each class of a label."""
+"""Label images made by another segmenter."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
 
-from hgdist.readers.columns import fold
-from hgdist.readers.tables import NUMBER
+import numpy as np
 
-_UNKNOWN = re.compile(
-    r"|unknown|unk|na|n/a|n\.a\.?|nan|<na>|null|missing|pending|\?+|#n/a|'--|\.|"
-    r"not (available|applicable|known|reported|evaluated|assessed|done|performed)"
-)
-_GRADES = {
-    "low": "1|i|low|well differentiated",
-    "intermediate": "2|ii|intermediate|moderate|moderately differentiated",
-    "high": "3|iii|high|poorly differentiated",
-}
-_SUMS = dict.fromkeys("345", "low") | dict.fromkeys("67", "intermediate") | dict.fromkeys("89", "high")
-_DIAGNOSES = {
-    "udh": "UDH",
-    "usualductalhyperplasia": "UDH",
-    "dcis": "DCIS",
-    "ductalcarcinomainsitu": "DCIS",
-}
+from hgdist import files
+from hgdist.errors import InputError, SlideError
+from hgdist.imaging.geometry import Box
+from hgdist.readers.slides import fingerprint
 
 
-@dataclass
-class Spelling:
-    """What each value of a column means."""
-
-    classes: dict[str, str]
-    """The class of each value as typed; "" where it is unknown."""
-    faults: dict[str, str] = field(default_factory=dict)
-    """Why a value has no class."""
-    note: str = ""
+def label_image_url(folder: str | None, slide: str) -> str:
+    if not folder:
+        raise InputError("The method `labels` needs their folder: --set label_images=FOLDER.")
+    return f"{folder}/{files.safe_name(slide)}.labels.tif"
 
 
-def simplify(value: str) -> str:
-    """A value without its case and extra spaces, and with one spelling for each number."""
-    text = " ".join(value.casefold().split())
-    number = text.replace(",", ".")
-    return f"{float(number):.15g}" if re.fullmatch(NUMBER, number) else text
+def read_labels(url: str, shape: tuple[int, int], box: Box) -> np.ndarray:
+    """A box of a label image. Only the tiles or strips that it touches are decoded."""
+    labels = _open(url, tuple(fingerprint(url)))
+    if labels.shape != shape or labels.dtype.kind not in "iu":
+        raise SlideError(f"{url} is {labels.shape} of {labels.dtype}; it must be whole numbers on the slide's {shape}.")
+    return np.asarray(labels[box.slices])
 
 
-def is_unknown(value: str) -> bool:
-    return bool(_UNKNOWN.fullmatch(simplify(value).strip("[]")))
+@lru_cache(maxsize=2)
+def _open(url: str, version: tuple) -> Any:
+    import tifffile
+    import zarr
 
-
-def spell_label(column: str, values: Iterable[str]) -> Spelling:
-    """Read a column as grades, HER2 scores or diagnoses if its header says so, and otherwise as classes of its own."""
-    counts = Counter(values)
-    known = [value for value, _ in counts.most_common() if not is_unknown(value)]
-    spelling = _spell_freely(known)
-    if scale := _scale_of(column):
-        scaled = scale(known)
-        # A column that is only named like a scale, such as "HER2 status", may be something else.
-        if any(scaled.classes.values()) and (fold(column) in ("grade", "her2", "diagnosis") or not scaled.faults):
-            spelling = scaled
-        elif not any(scaled.classes.values()) and all("ambiguous" in fault for fault in scaled.faults.values()):
-            spelling = scaled
-    spelling.classes |= {value: "" for value in counts if is_unknown(value)}
-    return spelling
-
-
-def meaning(column: str, value: str) -> str:
-    """A form in which two spellings of one value are equal, whatever else the column holds."""
-    if column in ("id", "patient", "case"):
-        return value
-    text = simplify(value)
-    scale = {_spell_grades: _grade, _spell_scores: _score, _spell_diagnoses: _diagnosis}.get(_scale_of(column))  # type: ignore[arg-type]
-    return (scale and scale(text)) or text
-
-
-def _scale_of(column: str) -> Callable[[list[str]], Spelling] | None:
-    key = fold(column)
-    if re.search("grade|grading|nottingham|bloom|elston|^[ms]br", key):
-        return _spell_grades
-    if re.search("her2|erbb2", key):
-        return _spell_scores
-    return _spell_diagnoses if "diagnosis" in key else None
-
-
-def _spell_freely(values: list[str]) -> Spelling:
-    """Values that differ only in case or in how a number is written take the commonest spelling."""
-    commonest: dict[str, str] = {}
-    classes = {value: commonest.setdefault(simplify(value), value) for value in values}
-    return Spelling(classes if "+" in values else classes | dict.fromkeys(("-", "--", "–", "—"), ""))
-
-
-def _grade(text: str) -> str | None:
-    if total := re.fullmatch(r"([3-9]) ?(/|of) ?9", text):
-        return _SUMS[total[1]]
-    bare = re.sub(r"^(grade|gr\.?|g)[ _-]?|[ _-]?grade$", "", text)
-    if bare in ("x", "-", "--", "–", "—", "none"):
-        return ""
-    return next((grade for grade, spellings in _GRADES.items() if re.fullmatch(spellings, bare)), None)
-
-
-def _spell_grades(values: list[str]) -> Spelling:
-    texts = {value: simplify(value) for value in values}
-    grades = {value: _grade(text) for value, text in texts.items()}
-    sums = any(text in _SUMS and text != "3" or text.endswith("9") and grades[value] for value, text in texts.items())
-    if sums and not {"1", "2"} & set(texts.values()):
-        grades |= {value: _SUMS[text] for value, text in texts.items() if text in _SUMS}
-        note = "The grades were read as Bloom-Richardson sums: 3–5 low, 6–7 intermediate, 8–9 high."
-        return _sort_out(grades, "is not a grade. Write low, intermediate or high, or a sum from 3 to 9", note)
-    if {texts[value] for value, grade in grades.items() if grade != ""} == {"3"}:
-        grades = {value: None if grade else "" for value, grade in grades.items()}
-        return _sort_out(grades, "is ambiguous in a column of only 3s. Write G3 for grade 3, or 3/9 for a sum of 3")
-    return _sort_out(grades, "is not a grade. Write 1, 2 or 3, or low, intermediate or high; or sums in every row")
-
-
-def _score(text: str) -> str | None:
-    score = re.fullmatch(r"(?:her2 ?)?(?:ihc ?|score ?)?\(?\+?([0-3]) ?\+?\)?", text)
-    return score and {"0": "0"}.get(score[1], f"{score[1]}+")
-
-
-def _spell_scores(values: list[str]) -> Spelling:
-    if {simplify(value) for value in values} == {"0", "1"}:
-        fault = "is ambiguous in a column of only 0 and 1. Write 0 and 1+ for scores, or negative and positive"
-        return _sort_out(dict.fromkeys(values), fault)
-    scores = {value: _score(simplify(value)) for value in values}
-    return _sort_out(scores, "is not a HER2 score. Write 0, 1+, 2+ or 3+")
-
-
-def _diagnosis(text: str) -> str | None:
-    return _DIAGNOSES.get(fold(text))
-
-
-def _spell_diagnoses(values: list[str]) -> Spelling:
-    """Other diagnoses are classes too, but for slips of the pen. ADH and LCIS are one letter away and no slips."""
-    spelling = _spell_freely(values)
-    for value in values:
-        key = fold(value)
-        slips = [name for name in _DIAGNOSES if sorted(set(name)) == sorted(set(key))]
-        if diagnosis := _diagnosis(value):
-            spelling.classes[value] = diagnosis
-        elif slips := slips or get_close_matches(key, _DIAGNOSES, n=1, cutoff=0.92):
-            spelling.faults[value] = f"looks like a misspelling of {_DIAGNOSES[slips[0]]}"
-    return spelling
-
-
-def _sort_out(classes: dict[str, str | None], fault: str, note: str = "") -> Spelling:
-    read = {value: name for value, name in classes.items() if name is not None}
-    return Spelling(read, {value: fault for value in classes if value not in read}, note)
+    filesystem, path = files.locate(url)
+    try:
+        return zarr.open_array(tifffile.imread(filesystem.open(path), aszarr=True, level=0), mode="r")
+    except tifffile.TiffFileError as error:
+        raise SlideError(f"{url} is not a readable TIFF: {error}") from None

@@ -53,6 +53,10 @@ class Settings(Section):
     """Microns per pixel at which features are measured."""
     method: str = "cgac"
     """The segmenter: `net`, `cgac`, `hsv`, `labels` or `module:function`."""
+    label_images: str | None = None
+    """For the method `labels`: the folder that holds `<id>.labels.tif` for each slide, on the slide's pixel grid."""
+    whole_slide_mm2: PositiveFloat | None = None
+    """An image larger than this is a whole slide, and is refused unless it has a `roi`."""
     validate_on: str | None = None
     """`COLUMN=VALUE`: these patients are held out as an external test set."""
     feature_columns: tuple[str, ...] = ()
@@ -60,7 +64,7 @@ class Settings(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the folds, the sampling and the forests."""
     chunk_px: int = Field(2048, ge=128, le=8192)
-    """The side of a task's chunk, in pixels at the finest resolution that it works at."""
+    """The side of a task's chunk, in the segmenter's pixels."""
 
     columns: Columns = Columns()
     regions: Regions = Regions()

@@ -5,24 +5,20 @@ import os
 import re
 from dataclasses import dataclass
 from typing import Self
-from urllib.parse import quote
 
 from hgdist import files
 from hgdist.errors import InputError, StoreError
-from hgdist.store.result import IMAGE_SUFFIX, Result, key_of
+from hgdist.store.result import IMAGE_SUFFIX, Result
 from hgdist.store.runs import Entry, Run
 
 FORMAT = 1
 MARKER = "hgdist.json"
 HARMLESS = re.compile(rf"\.DS_Store|Thumbs\.db|lost\+found|hgdist\.json\.\w+{files.PARTIAL_SUFFIX}")
 RUN_NAME = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{4}")
-LONGEST_FOLDER_NAME = 120
 
 
 def slide_folder(slide: str) -> str:
-    """Any text is a safe folder name once quoted."""
-    name = re.sub(r"^\.|\.$", "%2E", quote(slide, safe=""))
-    return f"slides/{name if len(name) <= LONGEST_FOLDER_NAME else name[:64] + key_of(slide)}"
+    return f"slides/{files.safe_name(slide)}"
 
 
 def image_folder(slide: str, source: str, base_level: int) -> str:

@@ -1,0 +1,3 @@
+from hgdist.cli import main
+
+main()

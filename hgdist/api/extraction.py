@@ -1,0 +1,107 @@
+"""Slides into the store, and features out of them."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from hgdist.api.outcome import Outcome
+from hgdist.api.progress import progress
+from hgdist.api.request import Request, Url, entries_of
+from hgdist.api.session import Session, session
+from hgdist.errors import HgdistError
+from hgdist.imaging.pyramid import TOLERANCE
+from hgdist.pipeline.explain import explain
+from hgdist.pipeline.ingest import inspect
+from hgdist.pipeline.recipe import Extraction
+from hgdist.readers.cohort import Cohort, CohortSource
+from hgdist.store.root import Store
+from hgdist.store.runs import Entry
+
+
+def ingest(
+    cohort: CohortSource, *, store: Url, resolution: float | None = None, dry_run: bool = False, **options: Any
+) -> Outcome:
+    """Copy slides into the store as OME-Zarr: every pixel or, with `resolution`, what measuring at it needs."""
+    request = Request.of(resolution=resolution, **options)
+    slides = request.read_cohort(cohort)
+    extraction = Extraction(request.settings, store_for_mpp=resolution)
+    if dry_run:
+        return rehearse(store, extraction, slides)
+    with measuring("ingest", store, request, slides, extraction) as (_, outcome):
+        return outcome
+
+
+def extract(cohort: CohortSource, *, store: Url, report: bool = True, dry_run: bool = False, **options: Any) -> Outcome:
+    """Ingest where needed, then segment and measure. It needs no labels. The options are those of `run`."""
+    request = Request.of(**options)
+    slides = request.read_cohort(cohort)
+    extraction = plan_for(request, slides)
+    if dry_run:
+        return rehearse(store, extraction, slides)
+    with measuring("extract", store, request, slides, extraction) as (current, outcome):
+        if report:
+            add_report(current, outcome)
+        return outcome
+
+
+@contextmanager
+def measuring(
+    command: str,
+    store: Url,
+    request: Request,
+    cohort: Cohort,
+    extraction: Extraction,
+    *,
+    preload: Sequence[str] = (),
+    **about: Any,
+) -> Iterator[tuple[Session, Outcome]]:
+    """A session in which the cohort's slides have been processed."""
+    modules = ["hgdist.pipeline.slide", "pandas", *[f"hgdist.studies.{request.study.name}"] * bool(extraction.recipes)]
+    about |= {"left_out": cohort.left_out.to_dict("records"), "store_for_mpp": extraction.store_for_mpp}
+    with session(command, store, request, preload=[*modules, *preload], notes=cohort.notes, **about) as current:
+        entries = current.process(extraction, entries_of(cohort))
+        yield current, Outcome(entries, current.run.name, list(cohort.notes), left_out=cohort.left_out)
+
+
+def add_report(current: Session, outcome: Outcome) -> None:
+    from hgdist.report import write_report
+
+    with current.timed("report"), progress("Writing the report"):
+        predictions = outcome.predictions if len(outcome.predictions) else None
+        remarks = {"flags": outcome.flags, "caveats": outcome.caveats}
+        outcome.report = write_report(current.view, findings=outcome.findings, predictions=predictions, **remarks)
+
+
+def plan_for(request: Request, cohort: Cohort) -> Extraction:
+    """The study's plan, without the further passes that some slide of the cohort is too coarse for."""
+    extraction = request.plan()
+    main, *further = extraction.recipes
+    if not further:
+        return extraction
+
+    def scale(entry: Entry) -> float:
+        try:
+            return inspect(entry, replace(extraction, recipes=(main,)))[1].mpp
+        except HgdistError:  # it will fail alone
+            return 0
+
+    with ThreadPoolExecutor(8) as pool:
+        coarsest = max(pool.map(scale, entries_of(cohort)))
+    allowed = [recipe for recipe in further if coarsest <= recipe.resolution * TOLERANCE]
+    return replace(extraction, recipes=(main, *allowed))
+
+
+def rehearse(url: Url, extraction: Extraction, cohort: Cohort) -> Outcome:
+    """What a run would compute, and why. Nothing is written."""
+    from hgdist.pipeline.schedule import survey_all
+
+    store = Store.open(url, new=True)
+    entries = survey_all(store, extraction, entries_of(cohort))
+    reasons = explain(store, extraction, entries)
+    rows = [(entry.slide, entry.todo, reasons[entry.slide]) for entry in entries]
+    plan = pd.DataFrame(rows, columns=["slide", "compute", "reason"])
+    return Outcome(entries, notes=list(cohort.notes), left_out=cohort.left_out, plan=plan)

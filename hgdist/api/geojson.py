@@ -1,0 +1,75 @@
+"""Nuclei, FOVs and tiles as QuPath's GeoJSON, in the source slide's pixels."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+import numpy as np
+import pandas as pd
+
+from hgdist.api.reading import Results
+from hgdist.errors import InputError
+
+SHAPED_TABLES = ("nuclei", "fovs", "tiles")
+PLACE = ["size_um", "piece", "x_um", "y_um"]
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ([230, 159, 0], [86, 180, 233], [0, 158, 115], [204, 121, 167], [0, 114, 178], [213, 94, 0])
+TYPE_COLOURS = dict(zip(("epithelial", "lymphocyte", "stromal", "other"), COLOURS, strict=False))
+
+
+def write_geojson(file: BinaryIO, frames: Iterator[pd.DataFrame], results: Results, table: str) -> None:
+    facts = {entry.slide: entry.facts for entry in results.select(table)[1]}
+    file.write(b'{"type": "FeatureCollection", "features": [')
+    separator = b"\n"
+    for frame in frames:
+        for slide, rows in frame.groupby("slide", sort=False):
+            shapes = _nuclei(rows) if table == "nuclei" else _fields(_with_scores(rows, results, slide), facts[slide])
+            for ring_um, properties in shapes:
+                file.write(separator + json.dumps(_feature(ring_um, properties, facts[slide])).encode())
+                separator = b",\n"
+    file.write(b"\n]}\n")
+
+
+def _feature(ring_um: np.ndarray, properties: dict[str, Any], slide: dict[str, Any]) -> dict[str, Any]:
+    # QuPath counts pixels from the corner of the scanned bounds.
+    ring = (ring_um / slide["mpp"] - slide["bounds_px"]).round(2).tolist()
+    geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _nuclei(rows: pd.DataFrame) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    for row in rows.to_dict("records"):
+        ring = np.reshape(row["outline"], (-1, 2)).astype(float) + np.array([row["x_um"], row["y_um"]])
+        yield ring, _properties(row, "detection", {"name": row["type"], "color": TYPE_COLOURS[row["type"]]})
+
+
+def _fields(rows: pd.DataFrame, slide: dict[str, Any]) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    classes = [name for name in rows if name.startswith("p_")]
+    for row in rows.to_dict("records"):
+        left, top = row["x_um"], row["y_um"]
+        right = min(left + (row.get("size_um") or row["width_um"]), slide["width"] * slide["mpp"])
+        bottom = min(top + (row.get("size_um") or row["height_um"]), slide["height"] * slide["mpp"])
+        scores = np.array([row[name] for name in classes], float)
+        best = int(scores.argmax()) if classes and np.isfinite(scores).all() else None
+        predicted = None if best is None else {"name": classes[best][2:], "color": COLOURS[best % len(COLOURS)]}
+        yield (
+            np.array([(left, top), (right, top), (right, bottom), (left, bottom)]),
+            _properties(row, "tile", predicted),
+        )
+
+
+def _with_scores(rows: pd.DataFrame, results: Results, slide: str) -> pd.DataFrame:
+    with suppress(InputError):  # no model has been trained
+        scores = results.table("scores", slide=slide).compute(scheduler="sync")
+        if (keys := [name for name in PLACE if name in scores]) == [name for name in PLACE if name in rows]:
+            return rows.merge(scores[[*keys, *scores.filter(regex="^p_")]], on=keys, how="left")
+    return rows
+
+
+def _properties(row: dict[str, Any], kind: str, classification: dict[str, Any] | None) -> dict[str, Any]:
+    numbers = {name: value for name, value in row.items() if type(value) in (int, float) and math.isfinite(value)}
+    metadata = {name: row[name] for name in ("slide", "patient")}
+    classified = {"classification": classification} if classification else {}
+    return {"objectType": kind, **classified, "measurements": numbers, "metadata": metadata}

@@ -1,0 +1,74 @@
+"""Saved models, and measuring new slides as their training slides were."""
+
+from typing import Any
+
+import dask.dataframe as dd
+
+from hgdist import files
+from hgdist.api.measured import measured_of
+from hgdist.api.request import Request, Url
+from hgdist.errors import InputError, StoreError
+from hgdist.features.feature import Feature
+from hgdist.learn.model import MAX_BYTES, Model
+from hgdist.pipeline.recipe import LABELS, REGIONS
+from hgdist.settings.load import _flatten as flatten
+from hgdist.store.root import current_entries
+from hgdist.store.view import View
+from hgdist.studies import get_study
+from hgdist.studies.methods import BUILT_IN
+
+MODEL_NAME = "model.zip"
+# These describe the training cohort and its files, not how to measure.
+OF_THE_COHORT = ("mpp", "columns", "validate_on", "label_images", "feature_columns", "multi_resolution")
+
+
+def load_model(url: Url) -> Model:
+    url = files.absolute(url)
+    try:
+        name = f"{url}/{MODEL_NAME}" if MODEL_NAME in files.list_names(url) else url
+        return Model.from_bytes(files.read_bytes(name, 0, MAX_BYTES))
+    except (FileNotFoundError, StoreError) as error:
+        cause = error if isinstance(error, StoreError) else f"{files.redact(url)} does not exist."
+        raise InputError(f"Cannot read the model. {cause} Give the file that `run` lists as its model.") from None
+
+
+def request_for(model: Model, options: dict[str, Any]) -> Request:
+    """The model's settings, under whatever the caller says of the new cohort."""
+    if model.origin == "table":
+        raise InputError(
+            "This model was trained on a table of features made elsewhere, which differ from those that hgdist "
+            "measures. Train one on slides with `hgdist run`."
+        )
+    trained = {name: value for name, value in model.settings.items() if name not in OF_THE_COHORT}
+    if trained.get("method") not in (*BUILT_IN, LABELS) and not options.get("method"):
+        raise InputError(
+            "This model used its author's own segmenter. A model runs no code, so name that as the method."
+        )
+    options = {"study": model.study, "preset": trained["preset"]} | options
+    request = Request.of(**options, base=flatten(trained))
+    same_code = {name: options[name] for name in ("method", "measures") if name in options}
+    as_trained = Request.of(**same_code, config=trained, label_images=request.settings.label_images)
+    wanted, expected = (each.plan().stages() | {REGIONS: {}} for each in (request, as_trained))
+    if wanted != expected or request.settings.method != trained["method"]:
+        raise InputError("A model's slides must be measured as in training. Leave out the settings that change that.")
+    if missing := set(model.features) - {feature.name for feature in request.features}:
+        raise InputError(
+            f"The model needs features such as {min(missing)}. Pass the measures that it was trained with."
+        )
+    return request
+
+
+def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
+    """The latest model's score for each FOV or tile. On the slides that trained it, they flatter it."""
+    for run in reversed(view.runs):
+        study = get_study(run.about["settings"]["study"])
+        if MODEL_NAME in files.list_names(run.url) and study.table != "cases":
+            entries = current_entries(view.runs, run)
+            entries = [entry for entry in entries if entry.state == "done" and slide in (None, entry.slide)]
+            if entries:
+                model = load_model(run.url)
+                measured = measured_of(
+                    view, run, entries, study, tuple(Feature(name, "", "") for name in model.features)
+                )
+                return study.analysis.predict(model, measured).rows
+    raise InputError("There are no scores: they need a grade or her2 model, from `run` or `predict`.")

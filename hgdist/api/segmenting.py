@@ -1,0 +1,49 @@
+"""Nuclei of single images, as label pictures and tables."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from hgdist import files
+from hgdist.api.outcome import Outcome
+from hgdist.api.progress import progress
+from hgdist.api.request import Request, Url, entries_of
+from hgdist.cluster.connect import connect
+from hgdist.errors import InputError, SlideError
+from hgdist.nuclei.segmenter import Segmenter
+from hgdist.pipeline.single import segment_image
+from hgdist.readers.cohort import CohortSource
+from hgdist.settings import Settings
+from hgdist.store.runs import Entry
+from hgdist.studies.methods import LABELS, choose_segmenter
+
+
+def segment(images: CohortSource, *, out: Url, **options: Any) -> Outcome:
+    """Write `<id>.labels.tif` and `<id>.nuclei.csv` for each image: here, or on `workers` or a `scheduler` if given."""
+    request = Request.of(**options)
+    if request.settings.method == LABELS:
+        raise InputError("The method `labels` reads label images. Choose another to make them.")
+    segmenter, cohort = choose_segmenter(request.settings, request.segmenter), request.read_cohort(images)
+    entries, done = entries_of(cohort), []
+    with progress(f"Segmenting {len(entries)} images", len(entries)) as advance:
+        for entry in _each(entries, request, files.absolute(out), segmenter):
+            done.append(entry)
+            advance(1)
+    return Outcome(done, left_out=cohort.left_out)
+
+
+def _each(entries: list[Entry], request: Request, out: str, segmenter: Segmenter) -> Iterator[Entry]:
+    shared = {"out": out, "segmenter": segmenter, "settings": request.settings}
+    if not (request.workers or request.scheduler):
+        yield from (_segment_one(entry, out, segmenter, request.settings) for entry in entries)
+        return
+    with connect(workers=request.workers, scheduler=request.scheduler, preload=[__name__]) as (client, _):
+        yield from (future.result() for future in client.map(_segment_one, entries, pure=False, **shared))
+
+
+def _segment_one(entry: Entry, out: str, segmenter: Segmenter, settings: Settings) -> Entry:
+    try:
+        count = segment_image(entry.url, entry.columns["mpp"], entry.slide, out, segmenter, settings)
+    except SlideError as error:
+        return replace(entry, state="failed", reason=str(error))
+    return replace(entry, state="done", todo=["nuclei"], facts={"nuclei": count})

@@ -1,0 +1,74 @@
+"""A Dask cluster on loopback, for as long as one command needs it."""
+
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from hgdist.errors import HgdistError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+WORKER_BYTES = 1.5 * 2**30
+WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_ARENA_MAX": "1",
+}
+# Dask's self-monitoring serves a dashboard that this cluster does not have.
+QUIET_DASK = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.allowed-failures": 1,
+    "distributed.admin.large-graph-warning-threshold": "1GB",
+}
+
+
+def default_workers() -> int:
+    """One a core, as far as memory allows."""
+    import psutil
+    from dask.system import CPU_COUNT
+
+    return max(1, min(CPU_COUNT, int(psutil.virtual_memory().total / WORKER_BYTES)))
+
+
+@contextmanager
+def local_cluster(workers: int, *, preload: Sequence[str] = ()) -> Iterator["Client"]:
+    """The default client for the block, with single-threaded worker processes that have imported `preload`."""
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "hgdist.cluster.workers", str(workers), *preload],
+        stdin=subprocess.PIPE,
+        stdout=2,  # standard output is the command's own
+        env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        start_new_session=True,  # Ctrl-C is for the client, which then stops them
+    ) as supervisor:
+        import dask
+        from distributed import Client, LocalCluster
+
+        assert supervisor.stdin
+        options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+        with (
+            dask.config.set(QUIET_DASK),
+            LocalCluster(n_workers=0, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options) as cluster,
+            Client(cluster) as client,
+        ):
+            try:
+                os.write(supervisor.stdin.fileno(), cluster.scheduler_address.encode())
+                while len(cluster.scheduler.workers) < workers:
+                    if supervisor.poll() is not None:
+                        raise HgdistError("The local workers did not start. Their error is printed above.")
+                    time.sleep(0.02)
+                yield client
+            finally:
+                supervisor.stdin.close()
+                supervisor.wait()
