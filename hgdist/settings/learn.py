@@ -55,7 +55,7 @@ class Her2ModelSettings(Section):
     """The most tiles of one piece of tissue that are trained on."""
     focal_share: float = Field(0.2, gt=0, le=1)
     """A piece of tissue is trained on and scored by this share of its tiles, the most stained."""
-    control_ratio: float = Field(3.0, gt=1)
-    """Pieces disagree sharply when one's stain is this many times another's, and `control_gap` more."""
-    control_gap: float = Field(5.0, ge=0, le=100)
-    """The least such difference, in percent of pixels stained, averaged along the characteristic curve."""
+    control_ratio: float = Field(2.0, gt=1)
+    """Pieces disagree sharply when one's curve area is this many times another's, and at least `control_gap` more."""
+    control_gap: float = Field(1.5, ge=0, le=40)
+    """The least such difference in curve area, which runs from 0 to 40."""

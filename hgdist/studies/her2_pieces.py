@@ -1,0 +1,104 @@
+"""From tiles to a HER2 score: the most stained tiles decide, and pieces of tissue that disagree withhold it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from hgdist.learn.agreement import calls
+from hgdist.learn.bags import Bags
+from hgdist.learn.design import Roster
+from hgdist.learn.packing import shuffle_keys
+from hgdist.settings.learn import Her2ModelSettings
+from hgdist.studies.findings import Measured
+from hgdist.studies.prediction import Evidence, rows_by_slide
+
+STAIN = "curve_area"
+MIN_FOCAL_TILES = 3
+EQUIVOCAL = {"2+": "2+ is equivocal: it needs confirming by in situ hybridisation."}
+WITHHELD = (
+    "Score withheld: the pieces of tissue disagree ({}), so one may be a control. Outline the patient's tissue in the "
+    "cohort's `roi` column."
+)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    evidence: Evidence
+    table: pd.DataFrame
+    """number (the slide's), slide, piece, tiles, curve_area, focal_curve_area."""
+    stained_apart: dict[int, str]
+    """The slides whose pieces disagree in stain alone, which takes no model to see, and the reason to give."""
+
+
+def read_pieces(measured: Measured, roster: Roster, settings: Her2ModelSettings) -> Pieces:
+    rows = rows_by_slide(measured.rows, roster)
+    outlined = list(roster.slides.loc[roster.slides["outlined"], "slide"])
+    features = [feature.name for feature in measured.features]
+    marked = rows.map_partitions(partial(_mark_focal, outlined, features, settings.focal_share))
+    table = marked[["slide", "piece", "stain", "focal"]].map_partitions(_summarise).compute()
+    table.insert(0, "number", pd.Index(roster.slides["slide"]).get_indexer(table["slide"]))
+    table = table[table["number"] >= 0].sort_values(["number", "piece"], ignore_index=True)
+
+    levels = table.groupby("number")["focal_curve_area"].agg(["min", "max"])
+    apart = levels[
+        levels["max"] >= np.maximum(levels["min"] * settings.control_ratio, levels["min"] + settings.control_gap)
+    ]
+    reasons = {
+        number: WITHHELD.format(f"curve area {low:.1f} against {high:.1f}")
+        for number, low, high in apart.itertuples()
+        if high > low
+    }
+    evidence = Evidence(
+        roster,
+        rows,
+        marked[marked["focal"]],
+        part="piece",
+        pool=highest_slide,
+        per_case="slide" not in measured.rows.columns,
+        withhold=lambda bags, classes: _scored_apart(bags, classes) | reasons,
+        remarks=EQUIVOCAL,
+    )
+    return Pieces(evidence, table, reasons)
+
+
+def _mark_focal(outlined: list[str], features: list[str], share: float, rows: pd.DataFrame) -> pd.DataFrame:
+    """An outlined slide is all the patient's, so it is one piece. Without a measure of stain, every tile is focal."""
+    piece = np.where(rows["slide"].isin(outlined), 0, rows["piece"] if "piece" in rows else 0)
+    stain = rows[STAIN].to_numpy(np.float64, na_value=np.nan) if STAIN in rows else np.full(len(rows), np.nan)
+    order = np.lexsort((shuffle_keys(rows, features, 0), -stain))
+    bags = pd.Series(order).groupby([rows["slide"].to_numpy(object)[order], piece[order]])
+    wanted = np.maximum(np.ceil(share * bags.transform("size") - 1e-9), MIN_FOCAL_TILES)
+    focal = np.empty(len(rows), bool)
+    focal[order] = (bags.cumcount() < wanted) | (STAIN not in rows)
+    return pd.concat(
+        [
+            rows.drop(columns=["piece", "stain", "focal"], errors="ignore"),
+            pd.DataFrame({"piece": piece, "stain": stain, "focal": focal}, rows.index),
+        ],
+        axis=1,
+    )
+
+
+def _summarise(tiles: pd.DataFrame) -> pd.DataFrame:
+    tiles = tiles.sort_values("stain").assign(focal=lambda table: table["stain"].where(table["focal"]))
+    columns = {"tiles": ("stain", "size"), "curve_area": ("stain", "mean"), "focal_curve_area": ("focal", "mean")}
+    return tiles.groupby(["slide", "piece"], as_index=False, observed=True).agg(**columns)
+
+
+def _scored_apart(bags: Bags, classes: tuple[str, ...]) -> dict[int, str]:
+    """Pieces two scores apart, or the top score on only some of them."""
+    scores = pd.Series(calls(bags.probabilities)).groupby(bags.slide).agg(["min", "max"])
+    return {
+        number: WITHHELD.format(f"scored {classes[low]} and {classes[high]}")
+        for number, low, high in scores.itertuples()
+        if high - low >= 2 or low < high == len(classes) - 1
+    }
+
+
+def highest_slide(cases: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A case takes the probabilities of its slide with the highest expected score."""
+    order = np.lexsort((-probabilities @ np.arange(probabilities.shape[1]), cases))
+    names, first = np.unique(cases[order], return_index=True)
+    return names, probabilities[order[first]]
