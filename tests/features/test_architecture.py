@@ -240,7 +240,7 @@ def test_two_needle_cores_and_a_full_field_give_like_architecture(kind):
     trimmed, untrimmed = (measure(in_cores, bounds, cores, trim=trim) for trim in (True, False))
     # A total grows with the tissue, and a min/max ratio is set by two values of thousands.
     for name in (name for name in NAMES if not name.endswith(("total_area", "min_max"))):
-        assert trimmed[name] == pytest.approx(full[name], rel=0.12 if kind == "clustered" else 0.04), name
+        assert trimmed[name] == pytest.approx(full[name], rel=0.07 if kind == "clustered" else 0.04), name
     assert untrimmed["delaunay_area_disorder"] > 1.2 * full["delaunay_area_disorder"]
 
 
