@@ -11,6 +11,7 @@ from hgdist.files import is_local, locate, patiently
 from hgdist.readers.slides.slide import COPY_AGAIN
 
 T = TypeVar("T")
+Span = tuple[int, int]
 
 BLOCK_BYTES = 2**17
 # Ranges this close share a request: one more request costs more than the bytes between them.
@@ -63,7 +64,7 @@ def truncated(file: File, needed: int) -> SlideError:
     return SlideError(f"the file is truncated: it has {file.size:,} bytes and refers to {needed:,}. {COPY_AGAIN}")
 
 
-def read_ranges(file: File, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:
+def read_ranges(file: File, ranges: Sequence[Span]) -> list[memoryview]:
     """The bytes of each (start, end), fetched side by side in few requests."""
     gap = LOCAL_GAP_BYTES if is_local(file.url) else REMOTE_GAP_BYTES
     starts: list[int] = []
@@ -92,19 +93,6 @@ def _fetch(url: str, starts: list[int], ends: list[int]) -> list[bytes]:
         if isinstance(answer, BaseException):  # fsspec returns them
             raise answer
     return answers
-
-
-def download(file: File, target: str) -> None:
-    with scratch_faults():
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-    with open(target, "wb", buffering=0) as copy:
-        for start in range(0, file.size, 4 * REQUEST_BYTES):
-            firsts = range(start, min(start + 4 * REQUEST_BYTES, file.size), REQUEST_BYTES)
-            parts = read_ranges(file, [(first, min(first + REQUEST_BYTES, file.size)) for first in firsts])
-            with scratch_faults():
-                for part in parts:
-                    while part:
-                        part = part[copy.write(part) :]
 
 
 @contextmanager

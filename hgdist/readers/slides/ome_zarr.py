@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import re
 import warnings
 from typing import Any, NoReturn
 
@@ -17,10 +16,17 @@ from hgdist.imaging.geometry import Box
 from hgdist.readers.slides import scale
 from hgdist.readers.slides.access import call
 from hgdist.readers.slides.colour import Colours, check_sample_type, names_fluorophore, rgb_order
-from hgdist.readers.slides.slide import COPY_AGAIN, GLASS, Header, Slide, check_decoded_size, several_planes
+from hgdist.readers.slides.slide import (
+    COPY_AGAIN,
+    GLASS,
+    Header,
+    Slide,
+    check_decoded_size,
+    is_photograph,
+    several_planes,
+)
 
 MOST_IMAGES = 64
-PHOTOGRAPHS = re.compile(r"\b(label|macro|overview|thumbnail)( image)?$", re.IGNORECASE)
 
 
 class ZarrSlide(Slide):
@@ -36,12 +42,8 @@ class ZarrSlide(Slide):
         sizes = dict(zip(self.axes, self.array.shape, strict=True))
         chunks = dict(zip(self.axes, self.array.chunks, strict=True))
         self.chunk_shape = chunks["y"], chunks["x"]
-        channels = metadata.get("omero", {}).get("channels", [])
-        shown = [str(channel.get("color", "")).upper() for channel in channels]
-        primaries = {"FF0000", "00FF00", "0000FF"} <= set(shown)
-        colour = sizes.get("c") in (3, 4) and (self.array.dtype == np.uint8 or primaries or not channels)
-        colour = colour and not names_fluorophore(channel.get("label") for channel in channels)
-        self.channels = [*rgb_order(shown[:3]), 3][: sizes["c"]] if colour else [0]
+        self.channels = _choose_channels(sizes.get("c", 1), self.array.dtype, metadata)
+        colour = len(self.channels) > 1
         self.colours = Colours("rgb" if colour else "grey", 8 * self.array.dtype.itemsize, "straight")
         stated = _read_scale(multiscale, self.axes)
         self.header = Header(sizes["y"], sizes["x"], scale.trust(stated), "ome-zarr", colour, stated_mpp=stated)
@@ -115,7 +117,7 @@ def _only_scene(root: Any) -> tuple[Any, dict[str, Any]]:
     for number in range(MOST_IMAGES):
         if (group := root.get(str(number))) is None:
             break
-        if not PHOTOGRAPHS.search(str(_ome_metadata(group)["multiscales"][0].get("name"))):
+        if not is_photograph(_ome_metadata(group)["multiscales"][0].get("name")):
             scenes.append(group)
     if len(scenes) != 1:
         raise SlideError(f"it holds {len(scenes)} images. Name the one to use by its number, as in slide.zarr/0.")
@@ -131,6 +133,18 @@ def _name_axes(multiscale: dict[str, Any], count: int) -> list[str]:
     if len(set(names)) != count or not {"x", "y"} <= set(names):
         raise SlideError("its axes do not fit its array, or none are named x and y. Export it again.")
     return names
+
+
+def _choose_channels(count: int, dtype: np.dtype, metadata: dict[str, Any]) -> list[int]:
+    """Red, green, blue and any opacity; or, of grey and fluorescence images, the first channel."""
+    channels = metadata.get("omero", {}).get("channels", [])
+    shown = [str(channel.get("color", "")).upper() for channel in channels]
+    labels = [str(channel.get("label", "")).lower() for channel in channels]
+    layout_fits = count == 3 or (count == 4 and labels[3:] in ([], ["a"], ["alpha"]))
+    shown_as_rgb = not channels or {"FF0000", "00FF00", "0000FF"} <= set(shown)
+    if layout_fits and (dtype == np.uint8 or shown_as_rgb) and not names_fluorophore(labels):
+        return [*rgb_order(shown[:3]), 3][:count]
+    return [0]
 
 
 def _read_scale(multiscale: dict[str, Any], axes: list[str]) -> scale.Scale:

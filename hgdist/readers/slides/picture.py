@@ -40,7 +40,7 @@ class Picture(Slide):
             profile=image.info.get("icc_profile"),
             pixels=height * width,
         )
-        palette = np.frombuffer(image.palette.palette, np.uint8).reshape(-1, 3) if image.palette else None
+        palette = np.frombuffer(bytes(image.palette.palette), np.uint8).reshape(-1, 3) if image.palette else None
         stated = scale.state(*(scale.from_density(float(dpi), "inch") for dpi in image.info.get("dpi", (0, 0))))
         self.header = Header(
             height,
@@ -68,7 +68,7 @@ class Picture(Slide):
         [data] = read_ranges(self.files[0], [(0, self.files[0].size)])
         try:
             if self.png:
-                return np.atleast_3d(imagecodecs.png_decode(data))
+                return np.atleast_3d(imagecodecs.png_decode(data))  # type: ignore[arg-type]
             # Strict, since libjpeg would otherwise paint what is missing grey and say nothing.
             samples = simplejpeg.decode_jpeg(data, self.model.replace("grey", "gray"), strict=True)
         except (ValueError, imagecodecs.PngError) as error:

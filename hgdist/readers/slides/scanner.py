@@ -1,7 +1,7 @@
 """Scanner formats that only OpenSlide reads. It needs local files, so a slide in a bucket is copied first."""
 
-import os
 import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 
@@ -9,47 +9,71 @@ import numpy as np
 import openslide
 
 from hgdist.errors import SlideError
-from hgdist.files import is_local, redact
+from hgdist.files import is_local
 from hgdist.imaging.geometry import Box
 from hgdist.readers.slides import scale
-from hgdist.readers.slides.access import File, download, scratch_faults
+from hgdist.readers.slides.access import File, Span, scratch_faults
 from hgdist.readers.slides.colour import Colours
+from hgdist.readers.slides.mirror import copy_slide, find_pixels
 from hgdist.readers.slides.slide import COPY_AGAIN, Header, Slide
 
 BAND_ROWS = 512
 
 
 class ScannerSlide(Slide):
-    def __init__(self, files: tuple[File, ...], *, colour: bool = True) -> None:
+    """From a bucket, all but the pixels is copied on opening, and the rest on the first read."""
+
+    def __init__(self, files: tuple[File, ...], *, colour: bool = True, pixels: Sequence[Span] = ()) -> None:
         self.files, self.url = files, files[0].url
-        with ExitStack() as cleanup:
+        self.copy, self.hollow = ExitStack(), False
+        try:
             if is_local(self.url):
                 self.handle, self.colours = _open_local(files)
             else:
-                with scratch_faults():
-                    folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hgdist-"))
-                self.handle, self.colours = _open(_copy(files, folder))
-                cleanup.enter_context(self.handle)
-            properties = self.handle.properties
-            stated = scale.state(*(scale.to_microns(properties.get(f"openslide.mpp-{axis}"), "µm") for axis in "xy"))
-            width, height = self.handle.dimensions
-            self.header = Header(
-                height,
-                width,
-                scale.trust(stated),
-                properties["openslide.vendor"],
-                colour=colour and "FLUORESCEN" not in properties.get("mirax.GENERAL.SLIDE_TYPE", ""),
-                by_range=is_local(self.url),
-                bounds_px=(int(properties.get("openslide.bounds-x", 0)), int(properties.get("openslide.bounds-y", 0))),
-                icc=self.colours.icc,
-                stated_mpp=stated,
-            )
-            self.cleanup = cleanup.pop_all()
+                self._open_header({self.url: pixels} if pixels else find_pixels(files))
+            self.header = self._read_header(colour)
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        self.cleanup.close()
+        self.copy.close()
+
+    def _open_header(self, holes: Mapping[str, Sequence[Span]]) -> None:
+        try:
+            self._open_copy(holes)
+        except SlideError:
+            if not holes:
+                raise
+            self._open_copy({})  # only the whole file can show that it is at fault
+
+    def _open_copy(self, holes: Mapping[str, Sequence[Span]]) -> None:
+        self.close()
+        with scratch_faults():
+            folder = self.copy.enter_context(tempfile.TemporaryDirectory(prefix="hgdist-"))
+        self.handle, self.colours = _open(copy_slide(self.files, folder, holes))
+        self.copy.enter_context(self.handle)
+        self.hollow = bool(holes)
+
+    def _read_header(self, colour: bool) -> Header:
+        properties = self.handle.properties
+        stated = scale.state(*(scale.to_microns(properties.get(f"openslide.mpp-{axis}"), "µm") for axis in "xy"))
+        width, height = self.handle.dimensions
+        return Header(
+            height,
+            width,
+            scale.trust(stated),
+            properties["openslide.vendor"],
+            colour=colour and "FLUORESCEN" not in properties.get("mirax.GENERAL.SLIDE_TYPE", ""),
+            by_range=is_local(self.url),
+            bounds_px=(int(properties.get("openslide.bounds-x", 0)), int(properties.get("openslide.bounds-y", 0))),
+            icc=self.colours.icc,
+            stated_mpp=stated,
+        )
 
     def _read(self, box: Box) -> np.ndarray:
+        if self.hollow:
+            self._open_copy({})
         rgb = np.empty((*box.shape, 3), np.uint8)
         for top in range(0, len(rgb), BAND_ROWS):
             band = rgb[top : top + BAND_ROWS]
@@ -58,19 +82,9 @@ class ScannerSlide(Slide):
             except openslide.OpenSlideError as error:
                 _open_local.cache_clear()  # a handle fails for good after its first error
                 place = f"x={box.left}, y={box.top + top}"
-                raise SlideError(f"a tile near {place} is broken or cut off ({error}). {COPY_AGAIN}") from None
+                raise SlideError(f"a tile near {place} is broken or truncated ({error}). {COPY_AGAIN}") from None
             band[:] = self.colours.to_srgb(np.asarray(region))
         return rgb
-
-
-def _copy(files: tuple[File, ...], folder: str) -> str:
-    """Copy a slide's files as they lie beside each other, and return the first one's path."""
-    source = redact(files[0].url).rpartition("/")[0] + "/"
-    targets = [os.path.normpath(os.path.join(folder, redact(file.url).removeprefix(source))) for file in files]
-    for file, target in zip(files, targets, strict=True):
-        if target.startswith(folder + os.sep):  # an object's key can hold ".."
-            download(file, target)
-    return targets[0]
 
 
 @lru_cache(maxsize=2)

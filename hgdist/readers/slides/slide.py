@@ -1,5 +1,6 @@
 """What every reader gives, the limits that it keeps to, and how its faults reach the user."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -88,6 +89,11 @@ def check_decoded_size(what: str, size: int) -> None:
         )
 
 
+def is_photograph(name: object) -> bool:
+    """Whether an image's name is one that converters give to the label and the overviews."""
+    return re.search(r"\b(label|macro|overview|thumbnail)( image)?$", str(name), re.IGNORECASE) is not None
+
+
 def several_planes(count: int) -> SlideError:
     return SlideError(
         f"it holds {count} scenes, focal planes or time points. Export each one to use as a file of its own."
@@ -112,5 +118,5 @@ def faults(url: str) -> Iterator[None]:
         raise SlideError(f"{name}: decoding it takes more memory than there is. Save it as a tiled TIFF.") from None
     except Exception as error:
         raise SlideError(
-            f"{name}: the file is damaged ({type(error).__name__}: {error!s:.200}). {COPY_AGAIN}"
+            f"{name}: it is truncated or damaged ({type(error).__name__}: {error!s:.200}). {COPY_AGAIN}"
         ) from error

@@ -10,7 +10,7 @@ import numpy as np
 from hgdist.errors import HgdistError, SlideError
 from hgdist.files import is_local
 from hgdist.imaging.geometry import Box
-from hgdist.readers.slides.access import File, read_ranges, scratch_faults
+from hgdist.readers.slides.access import File, Span, read_ranges, scratch_faults
 from hgdist.readers.slides.slide import COPY_AGAIN, GLASS, Slide, faults
 from hgdist.readers.slides.tiff_header import ForOpenSlide, Layout, read_layout
 from hgdist.readers.slides.tiff_tiles import Tiles
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     number: int
     box: Box
     sample: int
-    span: tuple[int, int]
+    span: Span
 
 
 def open_tiff(files: tuple[File, ...]) -> Slide:
@@ -33,14 +33,14 @@ def open_tiff(files: tuple[File, ...]) -> Slide:
     if isinstance(layout, ForOpenSlide):
         from hgdist.readers.slides.scanner import ScannerSlide
 
-        return ScannerSlide(files, colour=layout.colour)
+        return ScannerSlide(files, colour=layout.colour, pixels=layout.pixels)
     return (TiledSlide if layout.header.by_range else StripedSlide)(files, layout)
 
 
 class TiledSlide(Slide):
     def __init__(self, files: tuple[File, ...], layout: Layout) -> None:
         self.files, self.url, self.layout, self.header = files, files[0].url, layout, layout.header
-        self.fetched: dict[tuple[int, int], memoryview] = {}
+        self.fetched: dict[Span, memoryview] = {}
 
     def prefetch(self, box: Box) -> None:
         self.fetched = {}
@@ -55,7 +55,7 @@ class TiledSlide(Slide):
     def close(self) -> None:
         self.fetched = {}
 
-    def _fetch(self, spans: list[tuple[int, int]]) -> dict[tuple[int, int], memoryview]:
+    def _fetch(self, spans: list[Span]) -> dict[Span, memoryview]:
         absent = [span for span in spans if span[1] > span[0] and span not in self.fetched]
         return self.fetched | dict(zip(absent, read_ranges(self.files[0], absent), strict=True))
 

@@ -12,7 +12,7 @@ from tifffile import TiffFile, TiffPage
 from hgdist.errors import SlideError
 from hgdist.readers.slides import scale
 from hgdist.readers.slides.colour import names_fluorophore, rgb_order
-from hgdist.readers.slides.slide import several_planes
+from hgdist.readers.slides.slide import is_photograph, several_planes
 
 NDPI_FOCUS_OFFSET, NDPI_FILTER, ARGOS_METADATA, XMP = 65424, 65434, 65000, 700
 MOST_OME_PLANES = 10_000
@@ -37,7 +37,7 @@ def find_image(tiff: TiffFile, pages: list[TiffPage]) -> Image | None:
         return _ome(tiff)
     if _is_stitched(first):
         return None
-    page = max(pages, key=lambda page: page.imagelength * page.imagewidth)
+    page = next((page for page in pages if not page.is_reduced), first)  # cameras put a thumbnail first
     if first.is_svs:
         found = re.search(r"\|\s*MPP\s*=\s*([^|\s]+)", first.description)
         mpp = scale.to_microns(found and found[1], "µm")
@@ -91,7 +91,9 @@ def _philips_scale(description: str) -> scale.Scale:
 
 
 def _ome(tiff: TiffFile) -> Image:
-    pixels = _ome_scene(ElementTree.fromstring(tiff.pages.first.description).findall("{*}Image/{*}Pixels"))
+    images = ElementTree.fromstring(tiff.pages.first.description).findall("{*}Image")
+    scans = [image for image in images if not is_photograph(image.get("Name"))] or images
+    pixels = _ome_scene([image.find("{*}Pixels") for image in scans])
     series = next((series for series in tiff.series if series.keyframe.shaped[2:4] == _ome_shape(pixels)), ())
     found = list(islice(series, 4))
     pages = [page.aspage() for page in found if page is not None]

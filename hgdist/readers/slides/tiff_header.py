@@ -16,7 +16,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from hgdist.errors import SlideError
 from hgdist.readers.slides import scale, tiff_dialects
-from hgdist.readers.slides.access import File, open_file, truncated
+from hgdist.readers.slides.access import File, Span, open_file, truncated
 from hgdist.readers.slides.colour import CHANNELS, Alpha, Colours, Model, check_sample_type
 from hgdist.readers.slides.slide import COPY_AGAIN, Header, several_planes
 from hgdist.readers.slides.tiff_tiles import JPEG, JPEG_2000, Tiles
@@ -51,6 +51,7 @@ class ForOpenSlide:
     """A dialect whose pixels OpenSlide assembles in a way of its own."""
 
     colour: bool
+    pixels: list[Span]
 
 
 @lru_cache(maxsize=4)
@@ -66,7 +67,7 @@ def read_layout(file: File) -> Layout | ForOpenSlide:
         for page in pages:
             _check_complete(page, file)
         image = tiff_dialects.find_image(tiff, pages)
-        layout = _lay_out(image) if image else ForOpenSlide(not tiff_dialects.is_fluorescent_ndpi(pages[0]))
+        layout = _lay_out(image) if image else _leave_to_openslide(pages)
         check()
         return layout
 
@@ -76,6 +77,16 @@ def _check_complete(page: TiffPage, file: File) -> None:
         end = max(map(sum, zip(level.dataoffsets, level.databytecounts, strict=False)), default=0)
         if end > file.size:
             raise truncated(file, end)
+
+
+def _leave_to_openslide(pages: list[TiffPage]) -> ForOpenSlide:
+    # A page's first tile is not counted as pixels: OpenSlide may look at it on opening.
+    tiles = (tile for page in pages for tile in zip(page.dataoffsets[1:], page.databytecounts[1:], strict=False))
+    pixels: list[Span] = []
+    for start, size in sorted(tiles):
+        first = pixels.pop()[0] if pixels and 0 <= start - pixels[-1][1] <= 1 else start  # tiles may be word-aligned
+        pixels.append((first, start + size))
+    return ForOpenSlide(not tiff_dialects.is_fluorescent_ndpi(pages[0]), pixels)
 
 
 def _lay_out(image: tiff_dialects.Image) -> Layout:

@@ -133,7 +133,14 @@ def _decode_with_openslide(
     import openslide
 
     height, width, _ = shape
-    streams = [_check_j2k(data, shape) for _, data in tiles]
+    try:
+        streams = [_check_j2k(data, shape) for _, data in tiles]
+    except ValueError:
+        if len(tiles) == 1:
+            raise
+        for tile in tiles:  # one by one, so that the error comes in the broken one's turn
+            yield from _decode_with_openslide([tile], shape)
+        return
     with scratch_faults(), tempfile.TemporaryDirectory(prefix="hgdist-") as folder:
         path = os.path.join(folder, "tiles.svs")
         layout = {"shape": (height * len(tiles), width, 3), "dtype": np.uint8, "tile": (height, width)}
