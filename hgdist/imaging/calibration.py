@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hgdist.imaging.stains import DAB, EOSIN, HEMATOXYLIN, STANDARD, Stains, Triple, density
+from hgdist.settings.profile import ProfileSettings
 
 MIN_PIXELS = 200
 # Paler pixels have no reliable colour, and darker ones are clipped by the scanner.
@@ -14,17 +15,21 @@ EXTREME_PERCENT = 1
 MIN_ANGLE_DEGREES = 6
 STRENGTH_PERCENTILE = 99
 # Normalisation stops at this factor either way, or it would paint nuclei onto tissue that has none.
-MAX_GAIN = 3
+MAX_GAIN = 4
 # Eosin absorbs green most. Hematoxylin alone absorbs as much red, and DAB more blue.
 PINK_RATIO = 1.1
 
 
-def calibrate(pixels: np.ndarray, glass: Triple, *, stain: str, estimate: bool) -> tuple[Stains, dict[str, Any]]:
+def calibrate(
+    pixels: np.ndarray, glass: Triple, *, stain: str, settings: ProfileSettings
+) -> tuple[Stains, dict[str, Any]]:
     """The stains of n × 3 tissue pixels, and what quality control records of them."""
     densities = density(pixels, glass)
     stained = densities[_between(densities.max(axis=1), *USABLE_DENSITY)].astype(np.float64)
-    found = estimate_vectors(stained) if estimate and stain == "he" else None
+    found = estimate_vectors(stained) if settings.estimate_stains and stain == "he" else None
     stains = Stains(glass, *(found or (HEMATOXYLIN, EOSIN if stain == "he" else DAB)), STANDARD.strengths)
+    if stain == "he" and not found and not settings.normalise:
+        stains = replace(stains, third=DAB)  # Ruifrok and Johnston's whole matrix
     measured, pink_share = np.full(2, np.nan), np.nan
     if len(stained) >= MIN_PIXELS:
         measured = np.percentile(densities @ np.linalg.inv(stains.basis)[:, :2], STRENGTH_PERCENTILE, axis=0)

@@ -13,13 +13,13 @@ from hgdist.imaging.geometry import Box, Mask
 from hgdist.imaging.overview import detail, read_overview
 from hgdist.imaging.pyramid import Pyramid
 from hgdist.imaging.quality import list_warnings
-from hgdist.imaging.stains import STANDARD, Stains, Triple, hematoxylin, normalise
+from hgdist.imaging.stains import STANDARD, Stains, Triple, darkness, hematoxylin, normalise
 from hgdist.imaging.tissue import brightest, find_tissue, split_pieces
 from hgdist.settings.profile import ProfileSettings
 
 __all__ = ["PROFILE_VERSION", "SAMPLE_MPP", "Profile", "profile_slide", "split_pieces"]
 
-PROFILE_VERSION = 1
+PROFILE_VERSION = 2
 SAMPLE_MPP = 1.0
 SAMPLE_BOXES = 32
 SAMPLE_SIDE_PX = 256
@@ -35,10 +35,10 @@ class Profile:
     stains: Stains = STANDARD
     normalises: bool = False
     """Whether `normalise` changes this slide's pixels."""
-    hematoxylin_threshold: float = 0.4
+    hematoxylin_threshold: float = 0.3
     """Nuclei hold more than this of `hematoxylin(rgb, profile)`."""
-    value_threshold: float = 160.0
-    """Nuclei are darker than this in the V of HSV of `normalise(rgb, profile)`."""
+    darkness_threshold: float = 0.3
+    """Nuclei exceed this in `darkness(normalise(rgb, profile), profile.normalised)`."""
     quality: dict[str, float | str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
@@ -53,7 +53,9 @@ class Profile:
 
     def to_record(self) -> dict[str, Any]:
         """One flat table row: the quality measures by name, pictures as PNG, and the rest as JSON."""
-        calibration = {name: getattr(self, name) for name in ("normalises", "hematoxylin_threshold", "value_threshold")}
+        calibration = {
+            name: getattr(self, name) for name in ("normalises", "hematoxylin_threshold", "darkness_threshold")
+        }
         return self.quality | {
             "warnings": "\n".join(self.warnings),
             "calibration": json.dumps(calibration | {"stains": asdict(self.stains), "quality": list(self.quality)}),
@@ -68,7 +70,7 @@ class Profile:
         return cls(
             tissue=Mask(_decode(record["tissue_png"]) > 0, float(record["tissue_mpp"])),
             thumbnail=cv2.cvtColor(_decode(record["thumbnail_png"]), cv2.COLOR_BGR2RGB),
-            stains=Stains(**{name: tuple(values) for name, values in calibration.pop("stains").items()}),
+            stains=Stains(**{name: values and tuple(values) for name, values in calibration.pop("stains").items()}),
             quality={name: record[name] for name in calibration.pop("quality")},
             warnings=tuple(record["warnings"].splitlines()),
             **calibration,
@@ -82,7 +84,7 @@ def profile_slide(pyramid: Pyramid, settings: ProfileSettings, *, stain: Literal
     pixels, sharpness = _sample(pyramid, tissue)
     enough = len(pixels) >= MIN_PIXELS
     glass = glass or (brightest(pixels) if enough else STANDARD.glass)
-    stains, measures = calibrate(pixels, glass, stain=stain, estimate=settings.estimate_stains)
+    stains, measures = calibrate(pixels, glass, stain=stain, settings=settings)
     quality = areas | measures | {"sharpness": sharpness, "glass_brightness": sum(glass) / 3}
     profile = Profile(
         tissue,
@@ -97,7 +99,7 @@ def profile_slide(pyramid: Pyramid, settings: ProfileSettings, *, stain: Literal
     return replace(
         profile,
         hematoxylin_threshold=otsu(hematoxylin(pixels, profile)),
-        value_threshold=otsu(normalise(pixels, profile).max(axis=1)),
+        darkness_threshold=otsu(darkness(normalise(pixels, profile), profile.normalised)),
     )
 
 

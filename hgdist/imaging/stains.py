@@ -31,11 +31,13 @@ class Stains:
     """The second stain's colour as red, green and blue densities: DAB on an IHC slide."""
     strengths: tuple[float, float]
     """The amount of each stain in the most stained tissue."""
+    third: Triple | None = None
+    """The colour that takes up the rest; by default the one at right angles to both stains."""
 
     @property
     def basis(self) -> np.ndarray:
         """Unit rows: the two stains, and the colour that neither explains."""
-        rows = np.array([self.hematoxylin, self.eosin, np.cross(self.hematoxylin, self.eosin)])
+        rows = np.array([self.hematoxylin, self.eosin, self.third or np.cross(self.hematoxylin, self.eosin)])
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
     @property
@@ -45,7 +47,7 @@ class Stains:
         return np.append(gains, np.sqrt(gains.prod()))
 
 
-STANDARD = Stains((245.0, 245.0, 245.0), (0.60, 0.72, 0.35), (0.18, 0.87, 0.46), (1.0, 0.5))
+STANDARD = Stains((245.0, 245.0, 245.0), (0.60, 0.72, 0.35), (0.18, 0.87, 0.46), (0.8, 0.4))
 
 
 def density(rgb: np.ndarray, glass: Triple) -> np.ndarray:
@@ -62,12 +64,20 @@ def normalise(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
 
 
 def hematoxylin(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
-    """The amount of hematoxylin in each pixel: 0 on glass and about 1 in the darkest nuclei, never negative.
+    """The amount of hematoxylin in each pixel: 0 on glass and 0.5 to 1.5 in the darkest nuclei, never negative.
 
     For raw pixels give the slide's profile; for pixels from `normalise` give `profile.normalised`. Both agree.
     """
     weights = np.linalg.inv(profile.stains.basis)[:, 0] * (profile.stains.gains[0] if profile.normalises else 1)
     return _project(_flat(rgb), _tables(profile.glass, weights[:, None])[0]).reshape(rgb.shape[:-1])
+
+
+def darkness(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
+    """How dark and how blue each pixel is, in optical density; it needs no stain colours.
+
+    For hues from cyan to blue it is -log(V^0.7 (1 - S)) of HSV; from magenta to red, saturation stops counting.
+    """
+    return _project(_flat(rgb), _tables(profile.glass, np.array([[1], [0], [-0.3]]))[0]).reshape(rgb.shape[:-1])
 
 
 def recolour(rgb: np.ndarray, glass: Triple, matrix: np.ndarray) -> np.ndarray:

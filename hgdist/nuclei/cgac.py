@@ -10,10 +10,10 @@ from hgdist.imaging.stains import hematoxylin, normalise
 from hgdist.jit import kernel
 from hgdist.nuclei.level_set import edge_stop, evolve
 from hgdist.nuclei.segmenter import EPITHELIAL, OTHER, Segmentation, Segmenter
-from hgdist.nuclei.watershed import HALO_UM, disc, fill_holes, split
+from hgdist.nuclei.watershed import HALO_UM, LEVEL, contrast, disc, split
 from hgdist.settings.profile import CgacSettings
 
-VERSION = 1
+VERSION = 2
 
 
 def segmenter(settings: CgacSettings) -> Segmenter:
@@ -24,10 +24,11 @@ def segmenter(settings: CgacSettings) -> Segmenter:
 
 def segment(rgb: np.ndarray, profile: Profile, *, settings: CgacSettings) -> Segmentation:
     mpp, threshold = settings.mpp, profile.hematoxylin_threshold
-    stain, element = hematoxylin(rgb, profile), disc(settings.opening_um, mpp)
-    # With a flat element, thresholding first gives the same as thresholding last, on a quarter of the bytes.
-    detected = cv2.morphologyEx((stain > threshold * settings.threshold_factor).view(np.uint8), cv2.MORPH_OPEN, element)
-    start = cv2.erode((stain > threshold * settings.start_factor).view(np.uint8), element)
+    stain = hematoxylin(rgb, profile)
+    levels = contrast(stain, threshold, weight=settings.surround_weight, mpp=mpp)
+    eroded, opened = erode_and_open(levels, disc(settings.opening_um, mpp), round(settings.dome * LEVEL))
+    detected = (opened > LEVEL * settings.threshold_factor).view(np.uint8)
+    start = (eroded > LEVEL * settings.start_factor).view(np.uint8)
     phi = evolve(
         start,
         edge_stop(normalise(rgb, profile), settings.edge_gradient * mpp),
@@ -38,8 +39,14 @@ def segment(rgb: np.ndarray, profile: Profile, *, settings: CgacSettings) -> Seg
         iterations=settings.iterations,
     )
     areas_um2 = settings.min_area_um2, settings.max_area_um2
-    labels, count = split((phi > 0).view(np.uint8), mpp=mpp, areas_um2=areas_um2, markers=detected)
+    labels, count = split((phi > 0).view(np.uint8), levels, mpp=mpp, areas_um2=areas_um2, markers=detected)
     return Segmentation(labels, classify(labels, count, stain, threshold, settings))
+
+
+def erode_and_open(levels: np.ndarray, element: np.ndarray, dome: int) -> tuple[np.ndarray, np.ndarray]:
+    """Grey erosion and opening by an element whose centre stands `dome` above the rest, and so spares small nuclei."""
+    eroded = cv2.min(levels, cv2.add(cv2.erode(levels, element), np.array([dome], float)))
+    return eroded, cv2.max(eroded, cv2.subtract(cv2.dilate(eroded, element), np.array([dome], float)))
 
 
 def classify(labels: np.ndarray, count: int, stain: np.ndarray, threshold: float, settings: CgacSettings) -> np.ndarray:
@@ -64,9 +71,7 @@ def _sums(labels: np.ndarray, count: int, stain: np.ndarray) -> np.ndarray:
                 i = labels[row, column] - 1
                 if not sums[i, 0]:
                     origins[i, 0], origins[i, 1] = row, column
-                y, x = row - origins[i, 0], column - origins[i, 1]
-                for k, term in enumerate(
-                    (1.0, float(stain[row, column]), x * 1.0, y * 1.0, x * x * 1.0, x * y * 1.0, y * y * 1.0)
-                ):
+                y, x = np.float64(row - origins[i, 0]), np.float64(column - origins[i, 1])
+                for k, term in enumerate((1.0, np.float64(stain[row, column]), x, y, x * x, x * y, y * y)):
                     sums[i, k] += term
     return sums

@@ -8,23 +8,42 @@ import numpy as np
 
 from hgdist.jit import kernel
 
-# Chamfer steps: to the side and diagonally.
-SIDE, DIAGONAL = 5, 7
+# `contrast` puts the slide's threshold at this level, and compares each pixel with the square this far around it.
+LEVEL = 64
+SURROUND_UM = 8.0
+# Chamfer steps, to the side and diagonally, and the parts that one step is divided into for smoothing.
+SIDE, DIAGONAL, FINE = 5, 7, 32
 MAX_DEPTH_UM = 8.0
-SMOOTHING_UM = 0.6
+# A threshold's worth of stain raises the relief as much as this much depth, which parts nuclei that have no neck.
+STAIN_UM = 1.0
+SMOOTHING_UM = 0.8
 # A summit joins a higher one this near, unless the ground halfway is this much lower.
 MERGE_UM = 3.0
-DIP_UM = 0.25
+DIP_UM = 0.12
 # No pixel of a nucleus lies further from its summit, in x or y.
 REACH_UM = 13.0
-# How far from a nucleus's centroid the mask can matter: its own reach, and a neighbour's depth beyond.
-HALO_UM = REACH_UM + MERGE_UM + MAX_DEPTH_UM + 3 * SMOOTHING_UM
-_FINE = 32
+HALO_UM = REACH_UM + MERGE_UM + 3 * SMOOTHING_UM + MAX_DEPTH_UM + SURROUND_UM
 
 
 def disc(radius_um: float, mpp: float) -> np.ndarray:
     radius = round(radius_um / mpp)
     return (np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius + 0.25).astype(np.uint8)
+
+
+def contrast(stain: np.ndarray, threshold: float, *, weight: float, mpp: float) -> np.ndarray:
+    """Stain in units of LEVEL / threshold, lowered where the surroundings are dark and raised where they are pale."""
+    levels = cv2.convertScaleAbs(stain, alpha=LEVEL / threshold)
+    side = 2 * round(SURROUND_UM / mpp) + 1
+    around = cv2.boxFilter(levels, cv2.CV_32S, (side, side), normalize=False)
+    return _subtract(levels, around, round(weight * 2**20 / side**2), round(weight * LEVEL))
+
+
+def close(mask: np.ndarray, *, gap_um: float, mpp: float) -> np.ndarray:
+    """Bridge gaps up to this wide."""
+    gap = round(gap_um / mpp)
+    square = np.ones((gap + 1, gap + 1), np.uint8)
+    # OpenCV does not mirror an even element between the two steps, which would shift the mask.
+    return cv2.erode(cv2.dilate(mask, square, anchor=(0, 0)), square, anchor=(gap, gap))
 
 
 def fill_holes(mask: np.ndarray, *, max_area_um2: float, mpp: float) -> np.ndarray:
@@ -37,22 +56,39 @@ def fill_holes(mask: np.ndarray, *, max_area_um2: float, mpp: float) -> np.ndarr
     return filled.view(np.uint8)[holes]
 
 
-def relief(mask: np.ndarray, mpp: float) -> np.ndarray:
-    """The smoothed distance to the edge of a mask of 0s and 1s: positive on it, 0 off it."""
+def relief(mask: np.ndarray, levels: np.ndarray, mpp: float) -> np.ndarray:
+    """Distance to the edge of a mask of 0s and 1s, plus some stain, smoothed: positive on the mask and 0 off it."""
     depth = chamfer(mask, min(round(MAX_DEPTH_UM / mpp) * SIDE, 255))
-    return cv2.GaussianBlur(depth.astype(np.uint16) * _FINE, (0, 0), SMOOTHING_UM / mpp) * mask
+    heights = depth * np.uint16(FINE) + levels * np.uint16(round(STAIN_UM / mpp * SIDE * FINE / LEVEL))
+    return cv2.GaussianBlur(heights, (0, 0), SMOOTHING_UM / mpp) * mask
 
 
 def split(
-    mask: np.ndarray, *, mpp: float, areas_um2: tuple[float, float], markers: np.ndarray | None = None
+    mask: np.ndarray,
+    levels: np.ndarray,
+    *,
+    mpp: float,
+    areas_um2: tuple[float, float],
+    markers: np.ndarray | None = None,
 ) -> tuple[np.ndarray, int]:
     """Cut a mask at its necks. Returns the labels and count of the parts that are of a size, and hold a marker."""
     merge, reach = round(MERGE_UM / mpp), round(REACH_UM / mpp)
-    heights, markers = (np.pad(picture, merge) for picture in (relief(mask, mpp), mask if markers is None else markers))
-    uphill = point_uphill(heights, merge, round(DIP_UM / mpp * SIDE * _FINE))
+    heights, markers = (
+        np.pad(picture, merge) for picture in (relief(mask, levels, mpp), mask if markers is None else markers)
+    )
+    uphill = point_uphill(heights, merge, round(DIP_UM / mpp * SIDE * FINE))
     least, most = (area / mpp**2 for area in areas_um2)
     labels, count = gather(uphill, markers.ravel(), heights.shape[1], reach, least, most)
     return np.ascontiguousarray(labels.reshape(heights.shape)[merge:-merge, merge:-merge]), count
+
+
+@kernel
+def _subtract(levels: np.ndarray, around: np.ndarray, weight: int, offset: int) -> np.ndarray:
+    out = np.empty(levels.shape, np.uint8)
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            out[y, x] = min(max(levels[y, x] + offset - (around[y, x] * weight >> 20), 0), 255)
+    return out
 
 
 @kernel

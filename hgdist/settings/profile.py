@@ -39,23 +39,27 @@ class ProfileSettings(Section):
 class CgacSettings(Section):
     mpp: float = Field(1.0, ge=0.25, le=2)
     """The working resolution."""
-    threshold_factor: float = Field(1.0, gt=0, le=5)
+    threshold_factor: float = Field(1.2, gt=0, le=3)
     """Nuclei are detected above this multiple of the slide's hematoxylin threshold."""
-    start_factor: float = Field(0.8, gt=0, le=5)
+    start_factor: float = Field(1.05, gt=0, le=3)
     """The contour starts around eroded hematoxylin above this multiple of that threshold."""
+    surround_weight: float = Field(0.3, ge=0, le=0.9)
+    """How far both thresholds follow the mean hematoxylin within 8 µm. 0 is one threshold for the whole slide."""
     opening_um: float = Field(1.0, ge=0, le=4)
     """The radius of the opening and of the erosion."""
+    dome: float = Field(0.6, ge=0, le=5)
+    """How much lower the rim of their element is than its centre, as a share of the threshold. 0 is a flat disc."""
     edge_gradient: float = Field(8, gt=0, le=255)
     """The colour gradient, in levels per µm, that halves the contour's speed."""
-    length_weight: float = Field(2.0, ge=0, le=5)
+    length_weight: float = Field(1.0, ge=0, le=5)
     """α: draws the contour to edges and keeps it smooth."""
-    balloon_weight: float = Field(1.5, ge=-5, le=5)
+    balloon_weight: float = Field(1.0, ge=-5, le=5)
     """β: pushes the contour outwards."""
     distance_weight: float = Field(0.1, ge=0, le=0.25)
     """γ: keeps the level set close to a distance function."""
     iterations: int = Field(6, ge=0, le=50)
     """Steps of the level set. The halo grows with them."""
-    min_area_um2: float = Field(10, ge=0)
+    min_area_um2: float = Field(7, ge=0)
     """Smaller objects are dropped."""
     max_area_um2: float = Field(400, gt=0)
     """Larger objects are dropped."""
@@ -70,16 +74,20 @@ class CgacSettings(Section):
 class HsvSettings(Section):
     mpp: float = Field(0.5, ge=0.2, le=1)
     """The working resolution."""
-    threshold_factor: float = Field(1.0, gt=0, le=2)
-    """Nuclei have a value (V) under this multiple of the slide's threshold."""
+    threshold_factor: float = Field(1.03, gt=0, le=3)
+    """Nuclei are darker than this multiple of the slide's threshold."""
+    surround_weight: float = Field(0.45, ge=0, le=0.9)
+    """How far the threshold follows the mean darkness within 8 µm. 0 is one threshold for the whole slide."""
     min_saturation: float = Field(0.05, ge=0, le=1)
     """Greyer pixels are not nuclei."""
-    hues: tuple[Degrees, Degrees] = (180, 350)
+    hues: tuple[Degrees, Degrees] = (120, 360)
     """The lowest and highest hue of nuclei, in degrees."""
     max_hole_um2: float = Field(50, ge=0, le=250)
     """Holes up to this area are filled."""
     closing_um: float = Field(0.5, ge=0, le=3)
-    """The radius of the closing."""
+    """The closing bridges gaps up to this wide."""
+    opening_um: float = Field(0.5, ge=0, le=3)
+    """The radius of the opening before it, which cuts off threads."""
     min_area_um2: float = Field(12.5, ge=0)
     """Smaller objects are dropped."""
     max_area_um2: float = Field(250, gt=0)
