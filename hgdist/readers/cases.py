@@ -1,7 +1,7 @@
 """What cohorts and feature tables share: patients, cases, joined labels and subgroups, checked whole."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from hgdist.errors import InputError
 from hgdist.readers.columns import describe_choice, find_column, require_column, sample
-from hgdist.readers.sheet import Sheet, convert, fill, look_up
+from hgdist.readers.sheet import Sheet, convert, fill, look_up, matches
 from hgdist.readers.spelling import meaning, spell_label
 
 BARCODE = re.compile(
@@ -43,6 +43,22 @@ def identify(sheet: Sheet, *, barcodes: pd.Series, alone: pd.Series, unit: str) 
         spellings[patient.casefold()].append(patient)
     if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
         sheet.notes.append(f"These patients differ only in capitals, and count as different people: {sample(alike)}.")
+
+
+def check_totals(sheet: Sheet) -> None:
+    """Find a spreadsheet's summary rows, which in a table of numbers look like patients."""
+    names = sheet.column("patient")
+    totals = matches(names, r"(?i)((grand|sub) ?)?totals?:?|(sum|mean|average|median|sd|stdev):?")
+    sheet.complain(names[totals], lambda name: f"{name} sums up other rows, and is no patient. Remove the row")
+
+
+def spell_sites(sheet: Sheet) -> None:
+    """One spelling for each site, so that `mgh` is held out with `MGH`."""
+    if "site" in sheet.frame:
+        sites = sheet.column("site")
+        commonest: dict[str, str] = {}
+        spelt = {site: commonest.setdefault(site.casefold(), site) for site, _ in Counter(sites).most_common()}
+        sheet.frame["site"] = look_up(sites, spelt)
 
 
 def name_cases(sheet: Sheet) -> None:

@@ -128,6 +128,7 @@ def read_feature_table(
     sheet.frame["id"] = ids
     rows = pd.Series([f"row {number + 1}" for number in range(len(ids))], index=ids.index, dtype=object)
     cases.identify(sheet, barcodes=ids, alone=fill(ids, rows), unit=unit)
+    cases.check_totals(sheet)
     _select(sheet, request, settings, ids, labelled=True)
     sheet.raise_problems()
     sheet.frame["slide"], sheet.frame["roi"] = sheet.frame["id"], ""
@@ -186,6 +187,7 @@ def _select(sheet: Sheet, request: _Request, settings: Settings, barcodes: pd.Se
     for table in request.clinical:
         join_clinical(sheet, table, request.columns, needed=needed)
     cases.name_cases(sheet)
+    cases.spell_sites(sheet)
     sheet.frame["id"] = fill(sheet.column("id"), sheet.column("case"))
     faults = cases.spell_labels(sheet, labelled=labelled)
     cases.share_labels(sheet)

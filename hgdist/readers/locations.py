@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -70,6 +71,13 @@ def find_absent(urls: Iterable[str]) -> set[str]:
         listed = _list_around(members) if len(members) > FEW else None
         absent |= {url for url in members if not (_exists(url) if listed is None else url[len("s3://") :] in listed)}
     return absent
+
+
+def respell_accents(urls: Iterable[str]) -> dict[str, str]:
+    """The real name of each file whose accents are encoded the other way, as after a copy from macOS."""
+    absent = find_absent(url for url in urls if not url.isascii())
+    others = {unicodedata.normalize(form, url): url for url in absent for form in ("NFC", "NFD")}
+    return {others[url]: url for url in others.keys() - find_absent(others)}
 
 
 def _exists(url: str) -> bool:

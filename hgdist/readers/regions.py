@@ -1,5 +1,6 @@
 """The part of a slide that a pathologist's annotations choose."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -81,11 +82,11 @@ def _repair(outline: Outline) -> BaseGeometry:
 def _combine(
     areas: list[tuple[Outline, BaseGeometry]], settings: RegionSettings, slide: BaseGeometry, url: str
 ) -> BaseGeometry:
-    wanted = {name.strip().casefold() for name in settings.classes}
-    ignored = {name.strip().casefold() for name in settings.ignore} - wanted
+    wanted = {_fold(name) for name in settings.classes}
+    ignored = {_fold(name) for name in settings.ignore} - wanted
     chosen, negative, cut_out = defaultdict(list), defaultdict(list), []
     for outline, area in areas:
-        names = {name.casefold() for name in outline.classes} or {UNCLASSIFIED}
+        names = {_fold(name) for name in outline.classes} or {UNCLASSIFIED}
         if outline.negative:
             negative[outline.layer].append(area)
         elif names & ignored:
@@ -106,6 +107,10 @@ def _combine(
     if shape.is_empty:
         raise SlideError(f"{url}: its negative and ignored regions cover all the others.")
     return shape
+
+
+def _fold(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _check_on_slide(areas: list[BaseGeometry], slide: BaseGeometry, url: str) -> None:

@@ -34,7 +34,8 @@ def resolve_paths(sheet: Sheet, folder: str) -> None:
             except InputError as error:
                 sheet.problems.append(f"{row}: {error}")
             urls.append(url)
-        sheet.frame[name] = pd.Series(urls, index=sheet.frame.index, dtype=object)
+        real = locations.respell_accents(urls)
+        sheet.frame[name] = pd.Series([real.get(url, url) for url in urls], index=sheet.frame.index, dtype=object)
     sheet.frame = sheet.frame[sheet.frame["slide"] != ""].copy()
 
 

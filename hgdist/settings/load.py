@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from hgdist.errors import InputError, list_problems
+from hgdist.errors import InputError, StoreError, list_problems
 from hgdist.settings.root import Settings
 
 MAX_BYTES = 2**20
@@ -96,15 +96,16 @@ def _read_config(config: Config | None) -> Mapping[str, Any] | Settings:
     url = files.absolute(config)
     name = files.redact(url)
     try:
-        data = b"" if os.path.isdir(url) else files.read_bytes(url, 0, MAX_BYTES + 1)
-        if os.path.isdir(url) or len(data) > MAX_BYTES:
+        filesystem, path = files.locate(url)
+        details = files.patiently(url, filesystem.info, path)
+        if details["type"] == "directory" or (details["size"] or 0) > MAX_BYTES:
             raise InputError(f"{name} is not a settings file, which is TOML of at most {MAX_BYTES // 2**20} MB.")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        return tomllib.loads(files.read_bytes(url).decode("utf-8-sig"))
     except FileNotFoundError:
         raise InputError(f"{name}: no such settings file.") from None
     except UnicodeDecodeError:
         raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, ImportError) as error:
+    except (StoreError, ImportError) as error:
         raise InputError(f"{name} cannot be read: {files.redact(str(error))}") from None
     except (ValueError, RecursionError) as error:
         hint = 'Text needs straight quotes, as in study = "her2", and decimals a point'

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-# Optical density in red, green and blue.
-HEMATOXYLIN = (0.65, 0.72, 0.29)
-EOSIN = (0.11, 0.92, 0.36)
-DAB = (0.27, 0.57, 0.78)
+Stains = tuple[tuple[float, float, float], tuple[float, float, float]]
+
+# Each stain's optical density in red, green and blue. As a counterstain, hematoxylin is bluer.
+HEMATOXYLIN_EOSIN: Stains = ((0.65, 0.72, 0.29), (0.12, 0.91, 0.38))
+HEMATOXYLIN_DAB: Stains = ((0.74, 0.6, 0.3), (0.3, 0.57, 0.77))
 
 LEVELS = 100  # Densities are held as bytes, at this many steps to the unit.
 _SHIFT = 4  # OpenCV draws at fractions of a pixel, given in this many bits.
@@ -93,12 +94,12 @@ class Canvas:
         for x, y, long, short, degrees, end, level in table.astype(int).tolist():
             cv2.ellipse(picture, (x, y), (long, short), degrees, 0, end, level, thickness, cv2.LINE_8, _SHIFT)
 
-    def render(self, second: tuple[float, float, float], variation: float, strength: float = 1) -> np.ndarray:
+    def render(self, stains: Stains, variation: float, strength: float = 1) -> np.ndarray:
         """The RGB image under a scanner's blur. `variation` scales how far stains and glass differ between slides."""
         glass = 243 + variation * self.rng.uniform(-3, 3, 3)
         tables = []
-        for colour, gain in ((HEMATOXYLIN, 1), (second, strength)):
-            hue = np.array(colour) + variation * self.rng.normal(0, 0.025, 3)
+        for colour, gain in zip(stains, (1, strength), strict=True):
+            hue = np.array(colour) + variation * self.rng.normal(0, 0.02, 3)
             density = np.arange(256) / LEVELS * gain * np.exp(variation * self.rng.normal(0, 0.1))
             tables.append(255 * np.exp(-np.outer(hue.clip(0), density)))
         first, other = (self._soften(picture) for picture in (self.nuclear, self.second))

@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from hgdist.synthetic.canvas import DAB, EOSIN, LEVELS, Canvas, Cells, mottle
+from hgdist.synthetic.canvas import HEMATOXYLIN_DAB, HEMATOXYLIN_EOSIN, LEVELS, Canvas, Cells, mottle
 
 Seed = int | np.random.Generator
 
 GLAND_PITCH_UM = 88
 # By HER2 score: the membrane's density, and the share of it that is stained.
-MEMBRANE_DENSITY = (0.0, 0.55, 1.15, 2.1)
+MEMBRANE_DENSITY = (0.0, 0.6, 1.2, 2.3)
 MEMBRANE_SHARE = (0.0, 0.45, 0.85, 1.0)
 
 
@@ -39,12 +39,12 @@ def draw_he(
     _clear(canvas, tubules.grow(-11))
     canvas.paint(free, sheets, 1)
     canvas.paint(free, tubules.grow(6), 0)
-    radius = 3.9 + 1.1 * size
-    points = np.concatenate([_line_up(tubules, 2 * radius + 3.5, rng), canvas.scatter(11000, free)])
+    radius = 3.8 + 0.9 * size
+    points = np.concatenate([_line_up(tubules, 2 * radius + 3.5, rng), canvas.scatter(16000, free)])
     points = points[canvas.at(canvas.tissue, points) > 0]
     nuclei = _ellipses(rng, points, radius, 0.07 + 0.1 * size, 1.25 + 0.15 * size).spaced(1.6)
-    _add_nuclei(canvas, nuclei, tumour, density=2.0, coarseness=chromatin)
-    return canvas.render(EOSIN, variation)
+    _add_nuclei(canvas, nuclei, tumour, density=1.9, coarseness=chromatin)
+    return canvas.render(HEMATOXYLIN_EOSIN, variation)
 
 
 def draw_duct(
@@ -65,11 +65,11 @@ def draw_duct(
     _clear(canvas, lumens)
     canvas.paint(free, lumens.grow(5), 0)
     points = canvas.scatter(22000, free)
-    nuclei = _ellipses(rng, points, 3.5 + 1.2 * size, 0.13 - 0.05 * shape, 1.9 - 0.7 * shape)
+    nuclei = _ellipses(rng, points, 3.9 + 1.0 * size, 0.13 - 0.05 * shape, 1.9 - 0.7 * shape)
     stream = canvas.at(canvas.noise(60), points) + rng.normal(0, 10 + 60 * shape, len(points))
     nuclei = Cells(points, nuclei.radii_um, stream).spaced(1.8)
-    _add_nuclei(canvas, nuclei, tumour, density=1.9 + 0.2 * chromatin, coarseness=chromatin)
-    return canvas.render(EOSIN, variation)
+    _add_nuclei(canvas, nuclei, tumour, density=1.75 + 0.2 * chromatin, coarseness=chromatin)
+    return canvas.render(HEMATOXYLIN_EOSIN, variation)
 
 
 def draw_ihc(
@@ -87,11 +87,11 @@ def draw_ihc(
     rng = canvas.rng
     density, share = (np.interp(score, range(4), values) for values in (MEMBRANE_DENSITY, MEMBRANE_SHARE))
     tumour, stained = canvas.blank(), canvas.blank()
-    canvas.paint(tumour, _ellipses(rng, _gland_centres(canvas), 44, 0.15, 1.5), 0.42)
+    canvas.paint(tumour, _ellipses(rng, _gland_centres(canvas), 44, 0.15, 1.5), 0.3)
     nuclei = _ellipses(rng, canvas.scatter(9000, tumour), 4.2, 0.1, 1.3).spaced(5)
     bodies = nuclei.grow(3.4)
-    canvas.nuclear = mottle(cv2.max(tumour, canvas.blank() + 28), canvas.noise(2.5), 0.35)
-    canvas.paint(canvas.second, bodies, 0.22 * density)
+    canvas.nuclear = mottle(cv2.max(tumour, canvas.blank() + 24), canvas.noise(2.5), 0.35)
+    canvas.paint(canvas.second, bodies, 0.09 * density**2)
     canvas.paint(canvas.second, nuclei, 0)
     arcs = 360 * np.clip(share + rng.normal(0, 0.12, len(nuclei)), 0, 1)
     canvas.paint(canvas.second, bodies, density * rng.lognormal(0, 0.2, len(nuclei)), arcs)
@@ -99,8 +99,8 @@ def draw_ihc(
     canvas.paint(stained, _spindles(canvas, tumour == 0), 1.2)
     grain = canvas.noise(1.2)
     canvas.nuclear = cv2.max(canvas.nuclear, mottle(stained, grain, 0.3))
-    canvas.second = mottle(canvas.second, grain, 0.25) + (canvas.second == 0) * np.uint8(4)
-    return canvas.render(DAB, variation, dab)
+    canvas.second = mottle(canvas.second, grain, 0.25) + (canvas.second == 0) * np.uint8(3)
+    return canvas.render(HEMATOXYLIN_DAB, variation, dab)
 
 
 def _ellipses(rng: np.random.Generator, centres: np.ndarray, radius_um: float, spread: float, aspect: float) -> Cells:
@@ -140,7 +140,7 @@ def _lay_stroma(canvas: Canvas) -> None:
 def _lay_epithelium(canvas: Canvas, tumour: np.ndarray, *nests: Cells) -> None:
     for cells in nests:
         canvas.paint(tumour, cells, 0.5)
-    cytoplasm = mottle(tumour, canvas.noise(2.5), 0.4)
+    cytoplasm = mottle(tumour, canvas.noise(1.6), 0.3)
     cv2.copyTo(cytoplasm, tumour, canvas.second)
     cv2.copyTo(cytoplasm, tumour, canvas.nuclear)
 
@@ -163,7 +163,7 @@ def _add_nuclei(canvas: Canvas, nuclei: Cells, tumour: np.ndarray, *, density: f
     canvas.paint(stained, nuclei.grow(-1), densities * (0.92 - 0.16 * coarseness))
     marked = nuclei.centres_um[rng.random(len(nuclei)) < coarseness]
     canvas.paint(stained, _ellipses(rng, marked + rng.normal(0, 0.7, marked.shape), 0.9, 0.2, 1.1), 2.5)
-    stained = mottle(stained, canvas.noise(1.1), 0.15 + 0.3 * coarseness)
+    stained = mottle(stained, canvas.noise(1.1), 0.22 + 0.23 * coarseness)
     canvas.paint(stained, _spindles(canvas, stroma), 1.6)
     patches = stroma & (canvas.noise(80) > 160)
     lymphocytes = _ellipses(rng, canvas.scatter(rng.uniform(1000, 3000), patches), 2.4, 0.06, 1.1).spaced(1.5)
