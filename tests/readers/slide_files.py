@@ -125,7 +125,7 @@ def ome_zarr(path, data=RGB, *, axes="cyx", version="0.5", unit="micrometer", sc
     return path
 
 
-def philips(path):
+def philips(path, level_spacing='"0.000502" "0.000502"'):
     """Its TIFF tags give a wrong scale, and one tile was not scanned."""
 
     def attribute(name, text):
@@ -134,8 +134,8 @@ def philips(path):
     def array(name, kind, content):
         return attribute(name, f'<Array><DataObject ObjectType="{kind}">{content}</DataObject></Array>')
 
-    level = attribute("DICOM_PIXEL_SPACING", '"0.0005" "0.000501"')
-    scan = attribute("PIM_DP_IMAGE_TYPE", "WSI") + attribute("DICOM_PIXEL_SPACING", '"0.00025" "0.00025"')
+    level = attribute("DICOM_PIXEL_SPACING", level_spacing)
+    scan = attribute("PIM_DP_IMAGE_TYPE", "WSI") + attribute("DICOM_PIXEL_SPACING", '"0.0005" "0.000501"')
     scan += array("PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE", "PixelDataRepresentation", level)
     xml = f'<DataObject ObjectType="DPUfsImport">{array("PIM_DP_SCANNED_IMAGES", "DPScannedImage", scan)}</DataObject>'
     options = {"description": '<?xml version="1.0"?>' + xml, "software": "Philips DP v1.0", "resolution": (1, 1)}

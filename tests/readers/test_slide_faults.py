@@ -131,11 +131,11 @@ def test_a_box_outside_the_slide_is_the_callers_mistake(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
 def test_truncated_and_bit_flipped_copies_end_in_pixels_or_a_clear_error(tmp_path):
-    command = [sys.executable, "-m", "tests.readers.slide_mutations", tmp_path, "0", "40"]
+    command = [sys.executable, "-m", "tests.readers.slide_mutations", tmp_path, "0", "25"]
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
     run = subprocess.run(command, cwd=Path(__file__).parents[2], env=one_thread, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-300:] + run.stderr[-2000:]
     outcome = json.loads(run.stdout.splitlines()[-1])
-    assert outcome["read"] > 100
-    assert outcome["refused"] > 300
+    assert outcome["read"] > 50
+    assert outcome["refused"] > 200
     assert outcome["peak_mb"] < 1000

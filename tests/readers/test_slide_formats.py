@@ -15,7 +15,7 @@ from hgdist.imaging.geometry import Box
 from hgdist.readers.slides import SLIDE_SUFFIXES, distinct_slides, fingerprint, open_slide, read_header
 from tests.benchmarks.slides import make_slide
 from tests.readers import slide_files as files
-from tests.readers.slide_files import KINDS, RGB, difference, openslide_pixels, read, read_in_boxes
+from tests.readers.slide_files import KINDS, RGB, openslide_pixels, read, read_in_boxes
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -23,7 +23,7 @@ def test_each_kind_gives_its_pixels_and_scale_under_an_awkward_name(tmp_path, ki
     path = files.write(tmp_path, kind, prefix="cas é [1] #2 50%25 a+b ")
     header = read_header(path)
     assert (header.height, header.width, header.mpp, header.colour, header.icc) == (150, 200, 0.5, True, "")
-    assert difference(read(path), RGB) <= (0 if KINDS[kind][1] else 12)
+    assert np.abs(read(path) - RGB.astype(int)).mean() <= (0 if KINDS[kind][1] else 2)
     assert np.array_equal(read_in_boxes(path), read(path))
     assert path.suffix in SLIDE_SUFFIXES
     assert all(name.startswith(path.name) for name, _, _ in fingerprint(path))
@@ -72,6 +72,7 @@ def test_philips_scale_is_openslides(tmp_path):
         assert slide.properties["openslide.vendor"] == read_header(path).format == "philips"
         theirs = [float(slide.properties[f"openslide.mpp-{axis}"]) for axis in "xy"]
     assert read_header(path).stated_mpp == pytest.approx(theirs) == (0.501, 0.5)
+    assert read_header(files.philips(tmp_path / "contradictory.tiff", '"0.001" "0.001"')).mpp is None
 
 
 @pytest.mark.parametrize(
@@ -160,7 +161,7 @@ def test_labels_overviews_and_free_text_are_never_exposed(tmp_path):
     files.ome_zarr(tmp_path / "a.zarr" / "1", version="0.4")
     root["0"].attrs["multiscales"] = [root["0"].attrs["multiscales"][0] | {"name": "label image"}]
     for path in (files.svs(tmp_path / "a.svs"), tmp_path / "a.ome.tif", tmp_path / "a.zarr", tmp_path / "a.zarr" / "1"):
-        assert difference(read(path), RGB) <= 12
+        assert np.abs(read(path) - RGB.astype(int)).mean() <= 2
         assert files.PATIENT not in repr(read_header(path))
 
 

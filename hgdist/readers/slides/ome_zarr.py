@@ -19,6 +19,7 @@ from hgdist.readers.slides.colour import Colours, check_sample_type, names_fluor
 from hgdist.readers.slides.slide import (
     COPY_AGAIN,
     GLASS,
+    WIDEST_TILE_PX,
     Header,
     Slide,
     check_decoded_size,
@@ -30,7 +31,7 @@ MOST_IMAGES = 64
 
 
 class ZarrSlide(Slide):
-    """Nothing is cached, and the chunks are not listed: opening takes a few small reads."""
+    """No header is cached, and the chunks are not listed: opening takes a few small reads."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -46,7 +47,11 @@ class ZarrSlide(Slide):
         colour = len(self.channels) > 1
         self.colours = Colours("rgb" if colour else "grey", 8 * self.array.dtype.itemsize, "straight")
         stated = _read_scale(multiscale, self.axes)
-        self.header = Header(sizes["y"], sizes["x"], scale.trust(stated), "ome-zarr", colour, stated_mpp=stated)
+        by_range = max(self.chunk_shape) <= WIDEST_TILE_PX
+        self.header = Header(
+            sizes["y"], sizes["x"], scale.trust(stated), "ome-zarr", colour, by_range, stated_mpp=stated
+        )
+        self.last: tuple[Box, np.ndarray] | None = None
         check_sample_type(self.array.dtype)
         check_decoded_size("a chunk", math.prod(self.array.chunks) * self.array.dtype.itemsize)
         if (planes := math.prod(size for axis, size in sizes.items() if axis not in ("c", "y", "x"))) != 1:
@@ -60,10 +65,15 @@ class ZarrSlide(Slide):
             min(-(-box.bottom // height) * height, self.header.height),
             min(-(-box.right // width) * width, self.header.width),
         )
-        samples = self._read_samples(whole_chunks)
-        if self.header.colour and not self.array.fill_value:
-            self._mend_absent_chunks(samples, whole_chunks)
-        return self.colours.to_srgb(samples[box.within(whole_chunks).slices])
+        if self.last is None or self.last[0] != whole_chunks:  # large chunks serve several boxes
+            self.close()
+            self.last = whole_chunks, self._read_samples(whole_chunks)
+            if self.header.colour and not self.array.fill_value:
+                self._mend_absent_chunks(self.last[1], whole_chunks)
+        return self.colours.to_srgb(self.last[1][box.within(whole_chunks).slices].copy())
+
+    def close(self) -> None:
+        self.last = None
 
     def _read_samples(self, box: Box) -> np.ndarray:
         wanted = {"y": box.slices[0], "x": box.slices[1], "c": slice(len(self.channels))}

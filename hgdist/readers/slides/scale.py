@@ -59,14 +59,14 @@ def choose_scale(header: Header, *, given: float | None, fallback: float | None)
     stated = header.stated_mpp
     if stated and _is_measured(stated):
         raise SlideError(
-            f"its pixels are not square: {stated[0]:g} by {stated[1]:g} µm. Resample the image or, if the file is "
+            f"Its pixels are not square: {stated[0]:g} by {stated[1]:g} µm. Resample the image or, if the file is "
             "wrong, give the true scale in the cohort's `mpp` column; --mpp is only for slides that state none."
         )
     if fallback is not None:
         return fallback
-    problem = "the file states no scale"
+    problem = "The file states no usable scale"
     if stated:
-        problem = f"the file's scale, {stated[0]:.4g} µm per pixel ({25400 / stated[0]:,.0f} dpi), is no microscope's"
+        problem = f"The file's scale, {stated[0]:.4g} µm per pixel ({25400 / stated[0]:,.0f} dpi), is no microscope's"
     raise SlideError(f"{problem}. Give the microns per pixel with --mpp or in the cohort's `mpp` column.")
 
 

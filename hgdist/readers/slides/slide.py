@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 MAX_SIDE_PX = 1_000_000
 MAX_PIXELS = 200 * 10**9
 MAX_DECODED_BYTES = 2 * 10**9
+# Tasks would decode the same wider tiles, or strips, again and again.
+WIDEST_TILE_PX = 8192
 GLASS = 255
 COPY_AGAIN = "Copy it again from its source, or rescan the slide."
 

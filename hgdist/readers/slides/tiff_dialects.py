@@ -79,15 +79,19 @@ def _ndpi(page: TiffPage) -> Image | None:
 
 
 def _philips_scale(description: str) -> scale.Scale:
-    """The first level's own spacing, or else the scan's. It is in millimetres, between rows and then columns."""
-    root = ElementTree.fromstring(description)
-    for image in root.iterfind(".//DataObject[@ObjectType='DPScannedImage']"):
+    """The scan's spacing, as in OpenSlide, unless that of the first exported level contradicts it."""
+    for image in ElementTree.fromstring(description).iterfind(".//DataObject[@ObjectType='DPScannedImage']"):
         if image.findtext("Attribute[@Name='PIM_DP_IMAGE_TYPE']") == "WSI":
-            spacing = "Attribute[@Name='DICOM_PIXEL_SPACING']"
-            text = image.findtext(f".//DataObject[@ObjectType='PixelDataRepresentation']/{spacing}")
-            values = (text or image.findtext(spacing, "")).replace('"', " ").split()
-            return scale.state(*(scale.to_microns(value, "mm") for value in values[::-1])) if len(values) == 2 else None
+            scan = _philips_spacing(image)
+            level = _philips_spacing(image.find(".//DataObject[@ObjectType='PixelDataRepresentation']"))
+            return None if scan and level and not math.isclose(scan[0], level[0], rel_tol=0.05) else scan
     return None
+
+
+def _philips_spacing(owner: Element | None) -> scale.Scale:
+    text = "" if owner is None else owner.findtext("Attribute[@Name='DICOM_PIXEL_SPACING']", "")
+    y_and_x = [scale.to_microns(value, "mm") for value in text.replace('"', " ").split()]
+    return scale.state(*y_and_x[::-1]) if len(y_and_x) == 2 else None
 
 
 def _ome(tiff: TiffFile) -> Image:
