@@ -68,7 +68,7 @@ def _look_again(store: Store, entry: Entry) -> Entry:
     """The entry with only the results that are whole by now. It reads their records, and lists no chunks."""
     home = slide_folder(entry.slide)
     images = [name for name in files.list_names(f"{store.url}/{home}") if name.startswith(f"{entry.source}-")]
-    folders = {IMAGE: f"{home}/{name}" for name in images[:1]} | entry.results
+    folders = ({IMAGE: f"{home}/{images[0]}"} if images else {}) | entry.results
     records = {stage: store.result(folder).find_record() for stage, folder in folders.items()}
     whole = {stage: folders[stage] for stage, record in records.items() if record}
     state = "done" if entry.state == "planned" and IMAGE in whole and whole == folders else entry.state

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hgdist.errors import HgdistError
+
 
 def option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, show_default=False)
@@ -43,7 +45,10 @@ def with_shared_options(*, but: tuple[str, ...] = ()) -> Callable[[Callable[...,
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def call(**arguments: Any) -> None:
-            command(**{name: value for name, value in arguments.items() if name not in SHARED or value is not None})
+            try:
+                command(**{name: value for name, value in arguments.items() if name not in SHARED or value is not None})
+            except KeyboardInterrupt:
+                raise HgdistError("Stopped. Run the same command to resume.") from None
 
         *own, _ = inspect.signature(command).parameters.values()
         shared = [

@@ -18,7 +18,10 @@ WORKER_BYTES = 1.5 * 2**30
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
     "ARROW_DEFAULT_MEMORY_POOL": "system",
+    # Keep freed memory for the next chunk, rather than fault it in again.
     "MALLOC_ARENA_MAX": "1",
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
 }
 # Dask's self-monitoring serves a dashboard that this cluster does not have.
 QUIET_DASK = {

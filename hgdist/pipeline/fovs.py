@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask import delayed
 from dask.delayed import Delayed
 
 from hgdist.features.moments import add_by_group, finalise
 from hgdist.pipeline.chunk import is_analysed
-from hgdist.pipeline.job import Job
+from hgdist.pipeline.job import Job, task
 from hgdist.pipeline.recipe import NUCLEI, Rollup
 from hgdist.settings.root import FovSettings
-from hgdist.store.parquet import part_name, part_position, read_part, type_codes, unpack_rows, write_part
+from hgdist.store.parquet import part_name, read_part, type_codes, unpack_rows, write_part
 from hgdist.store.result import Record
 
 FOVS = "fovs"
@@ -46,18 +45,24 @@ class Fovs:
         parameters = parameters | self.settings.model_dump() | {"arrangement_version": version}
         return Rollup(FOVS, VERSION, parameters, (NUCLEI, *self.summed), self.graph)
 
-    def graph(self, job: Job, node: Delayed, inputs: list[Delayed]) -> list[Delayed]:
-        fovs, tasks = delayed(self, traverse=False), []
-        for square in job.covering(job.chunks, max(self.settings.sizes_um)):
-            contents = delayed(load_fov_contents)(fovs, node, square, inputs)
-            sizes = [delayed(measure_fovs)(fovs, node, contents, size) for size in self.settings.sizes_um]
-            tasks.append(delayed(write_fovs)(fovs, node, square, sizes))
+    def graph(self, job: Job, chunks: Sequence[tuple[int, int]], inputs: list[Delayed]) -> list[Delayed]:
+        chunks_under: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        for chunk in chunks:
+            for square in job.covering(chunk, max(self.settings.sizes_um)):
+                chunks_under.setdefault(square, []).append(chunk)
+        tasks = []
+        for square, under in chunks_under.items():
+            contents = task(load_fov_contents, self, job, square, under, given=inputs)
+            sizes = [task(measure_fovs, self, job, size, given=contents) for size in self.settings.sizes_um]
+            tasks.append(task(write_fovs, self, job, square, given=sizes))
         return tasks
 
 
-def load_fov_contents(fovs: Fovs, job: Job, square: tuple[int, int], records: Sequence[Record]) -> Contents:
+def load_fov_contents(
+    fovs: Fovs, job: Job, square: tuple[int, int], chunks: list[tuple[int, int]], _after: object
+) -> Contents:
     largest, smallest = max(fovs.settings.sizes_um), min(fovs.settings.sizes_um)
-    parts = [name for name in sorted(records[0].objects) if square in job.covering([part_position(name)], largest)]
+    parts = [part_name(*chunk) for chunk in chunks]
     nuclei = pa.concat_tables(read_part(job.result(NUCLEI), name, ["x_um", "y_um", "type", "cut"]) for name in parts)
     points = np.column_stack([nuclei["x_um"].to_numpy(), nuclei["y_um"].to_numpy()])
     analysed = is_analysed(type_codes(nuclei), nuclei["cut"].to_numpy(), whole_only=job.recipe.whole_nuclei_only)
@@ -71,7 +76,7 @@ def load_fov_contents(fovs: Fovs, job: Job, square: tuple[int, int], records: Se
     return Contents(points, squares[inside], np.concatenate(moments, axis=1)[inside])
 
 
-def measure_fovs(fovs: Fovs, job: Job, contents: Contents, size: int) -> np.ndarray:
+def measure_fovs(fovs: Fovs, job: Job, size: int, contents: Contents) -> np.ndarray:
     """One row for each FOV of this size that counts."""
     slide, settings = job.slide, fovs.settings
     tissue = slide.tissue_by_square(size)

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from dask import delayed
 from dask.delayed import Delayed
 
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.pyramid import Grid, read_halved
-from hgdist.pipeline.job import Job
+from hgdist.pipeline.job import Job, task
 from hgdist.pipeline.recipe import LABELS, Extraction
 from hgdist.readers.slides import Header, open_slide, read_header
 from hgdist.readers.suitability import check_colour, check_enlargement, check_is_region, check_resolution, scale_of
@@ -46,14 +45,13 @@ def ingest_graph(image: Image, url: str, header: Header) -> list[Delayed]:
     first, *higher = image.tiers
     blocks = image.blocks(first)
     groups = [[block] for block in blocks] if header.by_range else [blocks]
-    node = delayed(image, traverse=False)
-    tasks = below = [delayed(copy_blocks)(node, url, group) for group in groups]
+    tasks = below = [task(copy_blocks, image, url, group) for group in groups]
     for tier in higher:
-        written = delayed(Record.join)(below)
-        below = [delayed(reduce_block)(node, tier, block, written) for block in image.blocks(tier)]
+        written = task(Record.join, given=below)
+        below = [task(reduce_block, image, tier, block, given=written) for block in image.blocks(tier)]
         tasks = tasks + below
     facts = {"format": header.format, "icc": header.icc, "bounds_px": list(header.bounds_px)}
-    return [*tasks, delayed(commit_image)(node, tasks, facts)]
+    return [*tasks, task(image.commit, facts, given=tasks)]
 
 
 def copy_blocks(image: Image, url: str, blocks: list[Box]) -> Record:
@@ -69,7 +67,3 @@ def copy_blocks(image: Image, url: str, blocks: list[Box]) -> Record:
 def reduce_block(image: Image, tier: int, block: Box, written: Record) -> Record:
     read = partial(replace(image, sizes=written.objects).read_level, tier - 1)
     return image.write_block(tier, block, read_halved(read, image.grid.level_shape(tier - 1), 1, block))
-
-
-def commit_image(image: Image, shards: list[Record], facts: dict) -> Record:
-    return image.commit(shards, **facts)

@@ -1,13 +1,16 @@
 """One slide's work, as its tasks see it, and what a worker keeps of a slide between tasks."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
+from typing import Any
 
 import cv2
 import numpy as np
+from dask import delayed
+from dask.delayed import Delayed
 
 from hgdist.imaging.geometry import Box, Mask
 from hgdist.imaging.profile import Profile, split_pieces
@@ -29,8 +32,6 @@ class Job:
     extraction: Extraction
     entry: Entry
     recipe_index: int = 0
-    chunks: tuple[tuple[int, int], ...] = ()
-    """The row and column of each of the recipe's chunks that holds tissue."""
 
     @property
     def recipe(self) -> Recipe:
@@ -45,11 +46,11 @@ class Job:
     def needs(self, table: str) -> bool:
         return self.stage(table) in self.entry.todo
 
-    def covering(self, chunks: Iterable[tuple[int, int]], side_um: float) -> list[tuple[int, int]]:
-        """The squares of another grid that these chunks touch."""
+    def covering(self, chunk: tuple[int, int], side_um: float) -> Iterable[tuple[int, int]]:
+        """The squares of another grid that a chunk touches."""
         ratio = self.recipe.chunk_um / side_um
-        spans = ((range(math.floor(i * ratio), math.ceil((i + 1) * ratio)) for i in chunk) for chunk in chunks)
-        return sorted({square for rows, columns in spans for square in product(rows, columns)})
+        rows, columns = (range(math.floor(place * ratio), math.ceil((place + 1) * ratio)) for place in chunk)
+        return product(rows, columns)
 
     @property
     def slide(self) -> "Slide":
@@ -88,6 +89,12 @@ class Slide:
 def _load_slide(image: Result, profile: Result, regions: Result | None) -> Slide:
     region = load_region(regions) if regions else None
     return Slide(Image.from_record(image, image.record()), load_profile(profile), region)
+
+
+def task(function: Callable[..., Any], *constants: Any, given: Any = None) -> Delayed:
+    """A call in a graph. The results of the tasks in `given` are its last argument; Dask looks into nothing else."""
+    call = delayed(partial(function, *constants), name=function.__name__, pure=False)
+    return call() if given is None else call(given)
 
 
 def commit(job: Job, table: str, parts: Iterable[Record]) -> Record:

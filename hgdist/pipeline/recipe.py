@@ -1,7 +1,7 @@
 """What a study asks of the pipeline, and so what each result depends on."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -44,8 +44,8 @@ class Rollup:
     version: int
     parameters: dict[str, Any]
     inputs: tuple[str, ...]
-    graph: Callable[["Job", "Delayed", list["Delayed"]], list["Delayed"]]
-    """From the job, the same as a graph node and the inputs' records, to the tasks that write the parts."""
+    graph: Callable[["Job", Sequence[tuple[int, int]], list["Delayed"]], list["Delayed"]]
+    """From the job, its chunks and the inputs' records, to the tasks that write the parts."""
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask import delayed
 from dask.delayed import Delayed
 
 from hgdist.features.moments import moments_of
-from hgdist.pipeline.job import Job
+from hgdist.pipeline.job import Job, task
 from hgdist.pipeline.recipe import Columns, Rollup
 from hgdist.store.parquet import WHOLE, as_matrix, read_part, write_part
 from hgdist.store.result import Record
@@ -34,9 +33,9 @@ def sums_columns(names: Sequence[str], moments: np.ndarray) -> Columns:
 
 
 def _graph(
-    table: str, inputs: tuple[str, ...], reduce: Reduction, job: Job, node: Delayed, records: list[Delayed]
+    table: str, inputs: tuple[str, ...], reduce: Reduction, job: Job, _chunks: object, records: list[Delayed]
 ) -> list[Delayed]:
-    return [delayed(reduce_slide)(node, table, inputs, delayed(reduce, traverse=False), records)]
+    return [task(reduce_slide, job, table, inputs, reduce, given=records)]
 
 
 def reduce_slide(job: Job, table: str, inputs: tuple[str, ...], reduce: Reduction, records: list[Record]) -> Record:

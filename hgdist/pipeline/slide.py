@@ -1,13 +1,12 @@
 """A slide's work as a few Dask graphs in turn. Each graph's shape depends on the result of the one before."""
 
 import hashlib
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask import delayed
 from dask.delayed import Delayed
 from dask.local import get_sync
 
@@ -16,7 +15,7 @@ from hgdist.imaging.profile import profile_slide
 from hgdist.imaging.pyramid import Grid
 from hgdist.pipeline.chunk import measure_chunk
 from hgdist.pipeline.ingest import ingest_graph, inspect, place_image
-from hgdist.pipeline.job import Job, commit
+from hgdist.pipeline.job import Job, commit, task
 from hgdist.pipeline.recipe import NUCLEI, PROFILES, REGIONS
 from hgdist.pipeline.survey import conclude, take_note
 from hgdist.readers.slides import Header
@@ -68,35 +67,34 @@ def steps(job: Job, opened: Opened) -> Steps:
     if job.needs(IMAGE):
         records[IMAGE] = yield Step(ingest_graph(image, job.entry.url, opened.header), INGEST_SHARE if recipes else 1)
     if job.needs(PROFILES):
-        records[PROFILES] = yield Step([delayed(profile)(_node(job))])
+        records[PROFILES] = yield Step([task(profile, job)])
     for index, recipe in enumerate(recipes):
         one_pass = replace(job, recipe_index=index)
         if recipe.stages().keys() & job.entry.todo:
-            chunks = yield Step([delayed(find_chunks)(_node(one_pass))])
-            records |= yield Step(_measuring_graph(replace(one_pass, chunks=chunks)), (1 - INGEST_SHARE) / len(recipes))
+            chunks = yield Step([task(find_chunks, one_pass)])
+            records |= yield Step(_measuring_graph(one_pass, chunks), (1 - INGEST_SHARE) / len(recipes))
     for stage, record in records.items():
         take_note(job.entry, stage, record)
     return conclude(job.entry, job.extraction)
 
 
-def _measuring_graph(job: Job) -> list[Delayed]:
-    recipe, node = job.recipe, _node(job)
+def _measuring_graph(job: Job, chunks: Sequence[tuple[int, int]]) -> list[Delayed]:
+    recipe = job.recipe
     by_chunk = [NUCLEI] * bool(recipe.segmenter) + [measure.table for measure in recipe.measures]
-    tasks = [delayed(measure_chunk)(node, chunk) for chunk in job.chunks] if any(map(job.needs, by_chunk)) else []
-    parts = {table: [task[table] for task in tasks] for table in by_chunk if job.needs(table)}
-    records = {table: delayed(commit)(node, table, written) for table, written in parts.items()}
+    wanted = list(filter(job.needs, by_chunk))
+    tasks = [task(measure_chunk, job, chunk) for chunk in chunks] if wanted else []
+    records = {table: task(commit_chunks, job, table, given=tasks) for table in wanted}
     for rollup in recipe.rollups:
         if job.needs(rollup.table):
-            inputs = [records[t] if t in records else delayed(read_record)(node, t) for t in rollup.inputs]
-            written = rollup.graph(job, node, inputs)
-            records[rollup.table] = delayed(commit)(node, rollup.table, written)
+            inputs = [records[t] if t in records else task(read_record, job, t) for t in rollup.inputs]
+            written = rollup.graph(job, chunks, inputs)
+            records[rollup.table] = task(commit, job, rollup.table, given=written)
             tasks = tasks + written
-    return [*tasks, delayed(dict)([(job.stage(table), record) for table, record in records.items()])]
+    return [*tasks, task(dict, given=[(job.stage(table), record) for table, record in records.items()])]
 
 
-def _node(job: Job) -> Delayed:
-    """The job as one node of a graph, so that it travels to each worker once."""
-    return delayed(job, traverse=False)
+def commit_chunks(job: Job, table: str, chunks: list[dict[str, Record]]) -> Record:
+    return commit(job, table, [written[table] for written in chunks])
 
 
 def read_record(job: Job, table: str) -> Record:

@@ -52,7 +52,7 @@ class Image:
             written.append(self.result.put(name, encode_shard(rgb, self._shard_px(level))))
         return Record.join(written)
 
-    def commit(self, shards: Iterable[Record], **facts: Any) -> Record:
+    def commit(self, facts: dict[str, Any], shards: Iterable[Record]) -> Record:
         arrays = [
             self.result.put(
                 f"{level - self.base}/zarr.json",

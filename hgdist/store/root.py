@@ -50,7 +50,10 @@ class Store:
         # Listed first: a run that starts beside us writes its marker before anything else.
         names = [name for name in files.list_names(self.url) if not HARMLESS.fullmatch(name)]
         if MARKER in names:
-            version = json.loads(files.read_bytes(f"{self.url}/{MARKER}")).get("format")
+            try:
+                version = json.loads(files.read_bytes(f"{self.url}/{MARKER}"))["format"]
+            except (ValueError, KeyError, TypeError):
+                raise InputError(f"{self.url}/{MARKER} does not give the store's format. Restore that file.") from None
             if version != FORMAT:
                 raise InputError(f"{self.url} has format {version}, and this hgdist reads {FORMAT}. Upgrade hgdist.")
         elif names:

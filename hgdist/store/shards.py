@@ -1,7 +1,7 @@
 """Zarr 3 shards of RGB pixels.
 
-A shard is its zstd chunks end to end, then an index of their places and its checksum. We code them here because a
-reader that knows the layout needs one request for a row of chunks, and can refuse a missing shard rather than fill it in.
+A shard is its zstd chunks end to end, then an index of their places and its checksum. A reader that knows this
+needs one request for a row of chunks, and can refuse a missing shard where zarr would fill it in.
 """
 
 from collections.abc import Iterator

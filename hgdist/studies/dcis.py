@@ -56,7 +56,15 @@ def _sum_nuclei(names: list[tuple[str, ...]], *tables: Iterator[pa.Table]) -> Co
 
 STUDY = Study(
     "dcis",
-    defaults={"label": "diagnosis", "resolution": 0.25, "method": "net", "whole_slide_mm2": 16},
+    defaults={
+        "label": "diagnosis",
+        "resolution": 0.25,
+        "method": "net",
+        "whole_slide_mm2": 16,
+        "cv.repeats": 5,
+        "cv.folds": 9,
+        "cv.inner_folds": 5,
+    },
     paper={"method": "hsv", "profile.normalise": False, "profile.estimate_stains": False},
     table="cases",
     plan=plan,

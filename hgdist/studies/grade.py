@@ -81,8 +81,14 @@ def _sum_fovs(names: list[str], size_um: int, parts: Iterator[pa.Table]) -> Colu
 
 STUDY = Study(
     "grade",
-    defaults={"label": "grade", "resolution": 1.0, "method": "net"},
-    paper={"method": "cgac", "architecture.trim": False, "profile.normalise": False, "profile.estimate_stains": False},
+    defaults={"label": "grade", "resolution": 1.0, "method": "net", "cv.repeats": 20, "cv.folds": 3},
+    paper={
+        "method": "cgac",
+        "architecture.trim": False,
+        "profile.normalise": False,
+        "profile.estimate_stains": False,
+        "forest.votes": True,
+    },
     table=FOVS,
     plan=plan,
     features=list_features,

@@ -102,8 +102,8 @@ def _sum_tiles(parts: Iterator[pa.Table]) -> Columns:
 
 STUDY = Study(
     "her2",
-    defaults={"label": "her2", "resolution": 0.5, "method": "hsv"},
-    paper={},
+    defaults={"label": "her2", "resolution": 0.5, "method": "hsv", "cv.repeats": 50, "cv.folds": 5},
+    paper={"scoring.focal_share": 1.0},
     table="tiles",
     plan=plan,
     features=lambda own: her2.FEATURES,
