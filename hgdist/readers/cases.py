@@ -33,7 +33,8 @@ def identify(sheet: Sheet, *, barcodes: pd.Series, alone: pd.Series, unit: str) 
     if "patient" in sheet.frame:
         sheet.complain(patients[blank], lambda _: "the patient is blank. Name one, so that no fold splits a patient")
     elif (blank & (cases == "")).any():
-        sheet.notes.append(f"There is no patient column, so each {unit} is its own patient.")
+        remedy = "If another column has the patients, give --set columns.patient=HEADER"
+        sheet.notes.append(f"There is no patient column, so each {unit} is its own patient. {remedy}.")
         sheet.frame["case"] = fill(cases, sheet.column("id").where(blank & (unit == "slide"), ""))
     elif blank.any():
         sheet.notes.append("There is no patient column, so each case is its own patient.")

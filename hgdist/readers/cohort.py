@@ -2,8 +2,9 @@
 
 import html
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -75,7 +76,7 @@ class FeatureTable:
     left_out: pd.DataFrame = field(repr=False)
 
 
-CohortSource = TableSource | Sequence[str | os.PathLike[str]] | Cohort
+CohortSource: TypeAlias = TableSource | Sequence[str | os.PathLike[str]] | Cohort
 
 
 def read_cohort(
@@ -91,7 +92,7 @@ def read_cohort(
     `labels` is a clinical table to join by patient, and `where` holds conditions such as "er=positive".
     With `labelled`, the label must be fit to train on.
     """
-    settings = settings or Settings()
+    settings = settings or Settings.model_validate({})
     request = _open(source, settings).extend(labels, where)
     named = {"slide": None} if request.from_files else roles_named(request.columns)
     sheet = _start(request, named, settings)
@@ -175,7 +176,7 @@ def _list_slides(urls: list[str]) -> Table:
     return Table(pd.DataFrame({"slide": slides}, index=rows, dtype=object), "The list of slides")
 
 
-def _start(request: _Request, named: dict[str, str | None], settings: Settings) -> Sheet:
+def _start(request: _Request, named: Mapping[str, str | None], settings: Settings) -> Sheet:
     if request.table.frame.empty:
         raise InputError(f"{request.table.name} has no rows.")
     return Sheet(request.table, named, settings.label)

@@ -77,7 +77,7 @@ def _shortest_names(urls: set[str]) -> dict[str, str]:
     groups = defaultdict(list)
     for url in urls:
         groups[_name(url, 1, suffix=False)].append(url)
-    names = {}
+    names: dict[str, str] = {}
     for group in groups.values():
         depths = range(1, max(url.count("/") for url in group) + 2)
         for suffix, depth in [(suffix, depth) for suffix in (False, True) for depth in depths]:

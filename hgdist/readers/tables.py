@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _FORMULA = re.compile(rf"(?!{NUMBER}\Z)'*\s*[=+\-@\t]")
 _INVISIBLE = " \t\r\n\xa0\u2007\u202f\u200b\u200e\u200f\u2060\u3000\ufeff"
 
-TableSource = str | os.PathLike[str] | pd.DataFrame
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 HeaderScore = Callable[[Sequence[str]], int]
 
 
@@ -125,12 +126,14 @@ def _from_rows(rows: list[list[str]], name: str, score: HeaderScore, needs: str,
     header = [cell.strip(_INVISIBLE) for cell in rows[start]] if rows else []
     _check_header(header, name, score, needs)
     named = [index for index, cell in enumerate(header) if cell]
+    # Blank cells past the header are harmless if every row has them. In one row, they show a stray separator.
+    widest = max(len(header), min((len(row) for row in rows[start + 1 :] if any(row)), default=0))
     body, problems = {}, []
     for number, typed in enumerate(rows[start + 1 :], start + 2):
         row = [cell.strip(_INVISIBLE) for cell in typed]
         if not any(row) or row == header:
             continue
-        if not ragged and (len(row) <= named[-1] or any(row[len(header) :])):
+        if not ragged and (not named[-1] < len(row) <= widest or any(row[len(header) :])):
             problems.append(f"row {number} has {len(row)} cells, and the header {len(header)}")
         elif any(cells := [row[index] if index < len(row) else "" for index in named]):
             body[f"row {number}"] = cells
@@ -142,7 +145,7 @@ def _from_rows(rows: list[list[str]], name: str, score: HeaderScore, needs: str,
 
 
 def _from_frame(frame: pd.DataFrame, name: str, score: HeaderScore, needs: str) -> pd.DataFrame:
-    _check_size(*frame.shape, name)
+    _check_size(len(frame), len(frame.columns), name)
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
     header = [str(column).strip(_INVISIBLE) for column in frame.columns]

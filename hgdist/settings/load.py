@@ -51,7 +51,7 @@ def load_settings(
 
 def describe_settings() -> list[tuple[str, Any, str]]:
     """Each setting's dotted key, its default before any study changes it, and its meaning."""
-    defaults = _flatten(Settings().model_dump(mode="json"))
+    defaults = _flatten(Settings.model_validate({}).model_dump(mode="json"))
     return [(key, defaults[key], " ".join((field.description or "").split())) for key, field in _fields(Settings)]
 
 
@@ -67,7 +67,7 @@ def _flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[st
     """Values by dotted key. Of a settings object only what was set counts, so that a study's defaults still apply."""
     if prefix.count(".") > 8:
         raise InputError(f"The settings are nested too deeply at {prefix.rstrip('.')}.")
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in (values.model_dump(exclude_unset=True) if isinstance(values, BaseModel) else values).items():
         key = prefix + str(name).strip().lower().replace("-", "_")
         entries = _flatten(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else {key: value}
@@ -115,7 +115,7 @@ def _read_config(config: Config | None) -> Mapping[str, Any] | Settings:
 def _read_overrides(overrides: Sequence[str] | Mapping[str, Any], problems: list[str]) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         return _flatten(overrides)
-    flat = {}
+    flat: dict[str, Any] = {}
     for pair in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, value = pair.partition("=")
         if equals:

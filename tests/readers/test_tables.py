@@ -73,6 +73,7 @@ def test_a_table_as_people_save_it_equals_the_clean_one(read):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.replace("0.25", "0,25"), "row 2 has 5 cells"),
         (CLEAN.replace("007,", ""), "row 2 has 3 cells"),
+        (CLEAN.replace("007,1,0.25", "007,3,1,"), "row 2 has 5 cells"),
         (CLEAN.replace("007", '"007'), "unclosed quote"),
         (CLEAN.replace("mpp", "grade"), "more than one column called 'grade'"),
         (CLEAN.partition("\n")[2], "no header row"),
