@@ -4,41 +4,16 @@ Indices are unsigned in the loops over pixels, which spares numba's check for ne
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from hgdist.features.nuclear_pixels import DIRECTIONS, NuclearPixels
 from hgdist.features.srgb import LINEAR, LUMINANCE
 from hgdist.jit import kernel
 
 CHANNELS = 7  # red, green, blue, value, lightness, blue ratio, hematoxylin
 INTENSITY, COOCCURRENCE, RUN_LENGTH = 5, 8, 10
-DIRECTIONS = 4
 MEDIAN_BINS = 256
-
-
-class NuclearPixels(NamedTuple):
-    """Each nucleus's pixels in raster order. Nucleus i has `starts[i]` to `starts[i + 1]`."""
-
-    starts: np.ndarray
-    colours: np.ndarray
-    neighbours: np.ndarray
-    """Of the pixels to the west, north-west, north and north-east: their place in the nucleus from 1; 0 if outside."""
-    longest_run: int
-
-
-def gather(rgb: np.ndarray, labels: np.ndarray, count: int) -> NuclearPixels:
-    """The pixels labelled 1 to `count`."""
-    if rgb.shape != (*labels.shape, 3):
-        raise ValueError(f"pixels of shape {rgb.shape} do not match labels of shape {labels.shape}")
-    labels = np.require(labels, np.int32, "CW")
-    sizes = np.zeros(count + 1, np.int64)
-    _count(labels.reshape(-1), sizes)
-    starts = np.cumsum(sizes)
-    colours, neighbours = np.empty((starts[-1], 3), np.uint8), np.empty((starts[-1], DIRECTIONS), np.uint32)
-    rows = np.zeros((2, 2, labels.shape[1] + 2), np.uint32)
-    _gather(np.require(rgb, np.uint8, "CW"), labels, starts, np.zeros_like(sizes), rows, colours, neighbours)
-    return NuclearPixels(starts, colours, neighbours, max(labels.shape))
 
 
 def describe(pixels: NuclearPixels, hematoxylin: np.ndarray, *, ranges: np.ndarray, levels: int) -> np.ndarray:
@@ -56,39 +31,6 @@ def describe(pixels: NuclearPixels, hematoxylin: np.ndarray, *, ranges: np.ndarr
     )
     _describe(pixels.starts, pixels.colours, pixels.neighbours, hematoxylin, ranges, LINEAR, scratch, out)
     return out
-
-
-@kernel
-def _count(labels: np.ndarray, sizes: np.ndarray) -> None:
-    for label in labels:
-        if 0 < label < len(sizes):
-            sizes[label] += 1
-
-
-@kernel
-def _gather(
-    rgb: np.ndarray,
-    labels: np.ndarray,
-    starts: np.ndarray,
-    found: np.ndarray,
-    rows: np.ndarray,
-    colours: np.ndarray,
-    neighbours: np.ndarray,
-) -> None:
-    """`rows` holds the labels and the places of this row and the last, with a blank column at each end."""
-    for y in range(labels.shape[0]):
-        here, above = y & 1, 1 - (y & 1)
-        for x in range(labels.shape[1]):
-            label = labels[y, x]
-            rows[here, 0, x + 1] = label
-            if 0 < label < len(starts):
-                at = np.uint64(starts[label - 1] + found[label])
-                found[label] += 1
-                rows[here, 1, x + 1] = found[label]
-                neighbours[at, 0] = rows[here, 1, x] * (rows[here, 0, x] == label)
-                for k in range(3):
-                    neighbours[at, k + 1] = rows[above, 1, x + k] * (rows[above, 0, x + k] == label)
-                    colours[at, k] = rgb[y, x, k]
 
 
 @kernel
@@ -177,7 +119,7 @@ def _median(values: np.ndarray, scale: float, histogram: np.ndarray, candidates:
     for k in range(count):
         candidates[np.uint64(size)] = values[k]
         at = min(np.uint32(values[k] * scale), np.uint32(MEDIAN_BINS - 1))
-        size += (low <= at) & (at <= high)
+        size += int((low <= at) & (at <= high))
     return (_select(candidates, size, (count - 1) // 2 - below) + _select(candidates, size, count // 2 - below)) / 2
 
 
@@ -223,7 +165,7 @@ def _tabulate(
             steps = (runs[neighbour, direction] + 1) & same
             runs[k + 1, direction] = steps
             table[np.uint64(steps + other + ((levels - level) & same)), level] += 1
-    return low, high + 1
+    return int(low), int(high) + 1
 
 
 @kernel(fastmath={"reassoc", "nsz"})

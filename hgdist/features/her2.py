@@ -8,6 +8,7 @@ import numpy as np
 from hgdist.features.dab import SATURATIONS, Staining, find_staining
 from hgdist.features.feature import HER2_PAPER, Feature
 from hgdist.features.lbp import PATTERNS, count_patterns
+from hgdist.features.srgb import BLUENESS, LINEAR, LUMINANCE
 from hgdist.jit import kernel
 from hgdist.settings.tiles import Her2Settings
 
@@ -53,20 +54,25 @@ FEATURES = ALL[: len(_REDUCED)]
 _THRESHOLDS = np.array(SATURATIONS) / 100
 # Values at the thresholds, times this, give their least-squares slope and intercept.
 _LINE = np.linalg.pinv(np.vander(_THRESHOLDS, 2)).T
+# What each level of each channel adds to Y (the low half of a word) and to Z (the high half), in steps of 2⁻¹⁵.
+_Y, _Z = (np.rint(np.outer(weights, LINEAR) * 2**15).astype(np.uint32).ravel() for weights in (LUMINANCE, BLUENESS))
+_Y_AND_Z = _Y | _Z << 16
+_LIGHT = np.arange(2**15 + 4) / 2**15
+_LAB_CURVE = 200 * np.where(_LIGHT > (6 / 29) ** 3, np.cbrt(_LIGHT), _LIGHT * (29 / 6) ** 2 / 3 + 4 / 29).astype("f4")
 
 
 def measure_tile(
     rgb: np.ndarray, inside: np.ndarray, glass: Sequence[float], settings: Her2Settings, *, mpp: float = 0.5
 ) -> np.ndarray:
-    """The columns of ALL. Only pixels under `inside` count. With no region, `roi_share` is 0 and the rest is NaN."""
+    """The columns of ALL. Only pixels under `inside` count. With no tissue, `roi_share` is 0 and the rest is NaN."""
     staining = find_staining(rgb, inside, glass, settings, mpp=mpp)
-    size = np.count_nonzero(staining.region)
+    size = _region_size(staining.region, staining.tissue, settings)
     if not size:
         return np.append(np.full(len(ALL) - 1, np.nan), 0)
-    at_stage = _histogram(staining.stages, np.zeros((4, len(SATURATIONS) + 1), np.int64)).sum(axis=0)
+    at_stage = _histogram(staining.stages, len(SATURATIONS) + 1)
     curve = 100 * np.cumsum(at_stage[::-1])[-2::-1] / size
     patterns = count_patterns(staining.balanced, staining.stages, staining.region)
-    patterns = patterns / (np.count_nonzero(staining.region[1:-1, 1:-1]) or np.nan)
+    patterns = patterns / (_region_size(staining.region[1:-1, 1:-1], staining.tissue[1:-1, 1:-1], settings) or np.nan)
     connectedness = 100 * _largest_patch(staining.stages) / size
     # Against a quarter of a tile at least, so that a sliver at the image's edge does not count as a tile.
     share = np.count_nonzero(staining.tissue) / max(inside.size, settings.tile_px**2 / 4)
@@ -82,22 +88,39 @@ def stain_masks(
     return staining.region, staining.stages > 0
 
 
+def _region_size(region: np.ndarray, tissue: np.ndarray, settings: Her2Settings) -> float:
+    """A heavy counterstain turns cytoplasm blue too. A few brown specks must not then be most of the region."""
+    return max(float(np.count_nonzero(region)), (1 - settings.max_nuclear_share) * float(np.count_nonzero(tissue)))
+
+
 def _largest_patch(stages: np.ndarray) -> int:
     count, patches = cv2.connectedComponents(stages, connectivity=8)
-    return int(_histogram(patches, np.zeros((4, count), np.int64)).sum(axis=0)[1:].max(initial=0))
+    return int(_histogram(patches, count)[1:].max(initial=0))
 
 
 def _b_statistics(staining: Staining) -> tuple[float, float]:
-    lab = cv2.cvtColor(staining.balanced, cv2.COLOR_RGB2Lab)
-    counts = cv2.calcHist([lab], [2], staining.tissue.view(np.uint8), [256], [0, 256]).astype(np.float64)
+    bins = np.empty(staining.tissue.shape, np.uint8)
+    _b_bins(staining.balanced.reshape(-1), _Y_AND_Z, _LAB_CURVE, bins.reshape(-1))
+    counts = _histogram(bins * staining.tissue, 256)[1:]  # no colour has the first bin's b*
     shares = counts[counts > 0] / counts.sum()
     return float(shares @ np.log2(1 / shares)), float(shares @ shares)
 
 
 @kernel
-def _histogram(picture: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Count into four rows by turns, so that a run of one value does not wait on one counter."""
-    for y in range(picture.shape[0]):
-        for x in range(picture.shape[1]):
-            counts[x & 3, np.uint32(picture[y, x])] += 1
-    return counts
+def _b_bins(flat: np.ndarray, shares: np.ndarray, curve: np.ndarray, bins: np.ndarray) -> None:
+    for i in range(len(bins)):
+        both = np.uint32(shares[flat[3 * i]] + shares[256 + flat[3 * i + 1]] + shares[512 + flat[3 * i + 2]])
+        bins[i] = np.int32(curve[both & 0xFFFF] - curve[both >> 16] + np.float32(128.5))
+
+
+def _histogram(picture: np.ndarray, size: int) -> np.ndarray:
+    counts = np.zeros((4, size), np.int64)
+    _count(picture.reshape(-1), counts)
+    return counts.sum(axis=0)
+
+
+@kernel
+def _count(values: np.ndarray, counts: np.ndarray) -> None:
+    """Into four rows by turns, so that a run of one value does not wait on one counter."""
+    for i in range(len(values)):
+        counts[i & 3, np.uint32(values[i])] += 1

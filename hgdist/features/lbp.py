@@ -6,10 +6,11 @@ for each threshold, in every third bit, so one run of logic serves all threshold
 
 import numpy as np
 
+from hgdist.features.dab import SATURATIONS
 from hgdist.features.srgb import LINEAR, LUMINANCE
 from hgdist.jit import kernel
 
-THRESHOLDS, PATTERNS = 21, 8
+THRESHOLDS, PATTERNS = len(SATURATIONS), 8
 # Luminance is in whole steps this fine. On bytes, an interpolated neighbour often equals the centre exactly.
 LIGHT = np.rint(np.outer(LUMINANCE, LINEAR) * 2**24)
 WHITE = LIGHT[:, 255].sum()
@@ -114,8 +115,14 @@ def _classify(rows: tuple, region: np.ndarray, patterns: np.ndarray) -> None:
         sum_d, carry_d = _add(carry_a, carry_b, carry_c)
         ones, twos, carry_e = sum_c ^ b7, sum_d ^ (sum_c & b7), sum_d & sum_c & b7
         few, many = uniform & ~(carry_d | carry_e), uniform & (carry_d ^ carry_e)
-        for k, last_bits in enumerate((~twos & ~ones, ~twos & ones, twos & ~ones, twos & ones)):
-            patterns[k * STRIP + x], patterns[(k + 4) * STRIP + x] = few & last_bits, many & last_bits
+        _store(patterns, x, few, twos, ones)
+        _store(patterns, x + 4 * STRIP, many, twos, ones)
+
+
+@kernel(forceinline=True)
+def _store(patterns: np.ndarray, at: int, fours: int, twos: int, ones: int) -> None:
+    patterns[at], patterns[at + STRIP] = fours & ~twos & ~ones, fours & ~twos & ones
+    patterns[at + 2 * STRIP], patterns[at + 3 * STRIP] = fours & twos & ~ones, fours & twos & ones
 
 
 @kernel
@@ -125,8 +132,8 @@ def _tally(patterns: np.ndarray, length: int, counts: np.ndarray) -> None:
         first = second = third = 0
         for x in range(length):
             first += words[x] & EVERY_THIRD
-            second += (np.uint64(words[x]) >> np.uint64(3)) & EVERY_THIRD
-            third += (np.uint64(words[x]) >> np.uint64(6)) & EVERY_THIRD
+            second += (words[x] >> 3) & EVERY_THIRD
+            third += (words[x] >> 6) & EVERY_THIRD
         for field in range(THRESHOLDS // 3):
             for k, total in enumerate((first, second, third)):
                 counts[pattern, 3 * field + k] += (total >> 9 * field) & 511

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hgdist.features.chromatin import describe, gather
+from hgdist.features.chromatin import describe
 from hgdist.features.feature import DCIS_PAPER, Feature
 from hgdist.features.moments import summaries
+from hgdist.features.nuclear_pixels import gather
 from hgdist.features.shape import SHAPE, measure_shape
 from hgdist.imaging.stains import hematoxylin
 from hgdist.nuclei.outlines import Nuclei

@@ -33,9 +33,12 @@ CROFTON = math.pi * (1 + math.sqrt(2)) / 8
 def measure_shape(nuclei: Nuclei) -> np.ndarray:
     """Nuclei × SHAPE."""
     out = np.empty((len(nuclei), len(SHAPE)))
-    starts, vertices = np.require(nuclei.starts, np.int64, "CW"), np.require(nuclei.vertices, np.float32, "CW")
+    starts, vertices = (
+        np.require(nuclei.starts, np.int64, ["C", "W"]),
+        np.require(nuclei.vertices, np.float32, ["C", "W"]),
+    )
     scratch = np.empty((2, np.diff(starts).max(initial=0) + 2))
-    _measure(np.require(nuclei.area_um2, np.float64, "CW"), starts, vertices, scratch[0], scratch[1], out)
+    _measure(np.require(nuclei.area_um2, np.float64, ["C", "W"]), starts, vertices, scratch[0], scratch[1], out)
     return out
 
 
@@ -78,23 +81,25 @@ def _integrate(vertices: np.ndarray, first: int, end: int) -> tuple[float, float
 def _hull(vertices: np.ndarray, first: int, end: int, xs: np.ndarray, ys: np.ndarray) -> int:
     """Write the convex hull and return its size: Andrew's chains, down the right side and then up the left.
 
-    An outline starts at its top left and runs clockwise, so each side is nearly sorted already.
+    An outline runs clockwise, so each side is nearly sorted already.
     """
-    lowest = first
+    top = bottom = first
     for k in range(first, end):
-        if vertices[k, 1] > vertices[lowest, 1]:
-            lowest = k
-    size = 0
-    for start, stop, sign in ((first, lowest, 1.0), (lowest, end, -1.0)):
-        base = size
-        for k in range(start, stop + 1):
-            source = k if k < end else first
-            x, y, at = vertices[source, 0], vertices[source, 1], base + k - start
-            while at > base and (sign * ys[at - 1] > sign * y or (ys[at - 1] == y and sign * xs[at - 1] > sign * x)):
+        if _precedes(vertices[k, 0], vertices[k, 1], vertices[top, 0], vertices[top, 1]):
+            top = k
+        if _precedes(vertices[bottom, 0], vertices[bottom, 1], vertices[k, 0], vertices[k, 1]):
+            bottom = k
+    size, count = 0, end - first
+    for start, stop, sign in ((top, bottom, 1.0), (bottom, top, -1.0)):
+        base, steps = size, (stop - start) % count + 1
+        for step in range(steps):
+            source = start + step if start + step < end else start + step - count
+            x, y, at = vertices[source, 0], vertices[source, 1], base + step
+            while at > base and _precedes(sign * x, sign * y, sign * xs[at - 1], sign * ys[at - 1]):
                 xs[at], ys[at] = xs[at - 1], ys[at - 1]
                 at -= 1
             xs[at], ys[at] = x, y
-        for k in range(base, base + stop + 1 - start):
+        for k in range(base, base + steps):
             x, y = xs[k], ys[k]
             while size > base + 1:
                 x0, y0 = xs[size - 2], ys[size - 2]
@@ -105,6 +110,11 @@ def _hull(vertices: np.ndarray, first: int, end: int, xs: np.ndarray, ys: np.nda
             size += 1
         size -= 1  # the next chain starts where this one ends
     return size
+
+
+@kernel(inline="always")
+def _precedes(x0: float, y0: float, x1: float, y1: float) -> bool:
+    return (y0 < y1) | ((y0 == y1) & (x0 < x1))
 
 
 @kernel

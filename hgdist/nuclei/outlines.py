@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe import numbers
 
 from hgdist.imaging.geometry import Box
 from hgdist.jit import kernel
@@ -12,6 +14,8 @@ from hgdist.nuclei.segmenter import Segmentation
 # At half or twice the traced resolution, pixel centres lie exactly on outlines. Sampling this far beside them, in
 # pixels, gives each tie to one side. It is far above float32's rounding and parallel to no edge.
 NUDGE_X, NUDGE_Y = 3 / 1024, 1 / 1024
+STRIP_PX = 62  # with the mark past its end, clear of a word's sign bit
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,13 @@ def trace(segmentation: Segmentation, *, box: Box, mpp: float) -> Nuclei:
     `box` is where the picture lies on the slide's grid. Holes are filled. Pixels that share a corner are one piece,
     and a label in several pieces keeps its largest.
     """
-    labels = np.require(segmentation.labels, np.int32, "CW")
+    labels = np.require(segmentation.labels, np.int32, ["C", "W"])
+    pending = np.zeros((labels.shape[0], -(-labels.shape[1] // 32)), np.uint32)
+    _mark_runs(labels, pending)
+    runs = int(np.bitwise_count(pending).sum())
     # Every outline starts a run of pixels, and no run brings more than six vertices.
-    runs = _count_runs(labels)
     facts, vertices = np.empty((runs, 6), np.int64), np.empty((6 * runs, 2), np.float32)
-    count = _trace(labels, float(mpp), np.zeros(labels.shape, bool), facts, vertices)
+    count = _trace(labels, float(mpp), pending, facts, vertices)
     label, pixels, sum_x, sum_y, cut, lengths = facts[:count].T
     starts = _starts_of(lengths)
     pieces = Nuclei(
@@ -91,10 +97,13 @@ def trace(segmentation: Segmentation, *, box: Box, mpp: float) -> Nuclei:
 def paint(nuclei: Nuclei, *, box: Box, mpp: float) -> np.ndarray:
     """A picture in which the pixels whose centres lie in nucleus i are i + 1. Where two overlap, the smaller shows."""
     labels = np.zeros(box.shape, np.int32)
-    x_um, y_um = (np.require(column, np.float64, "CW") for column in (nuclei.x_um, nuclei.y_um))
-    starts, vertices = np.require(nuclei.starts, np.int64, "CW"), np.require(nuclei.vertices, np.float32, "CW")
+    x_um, y_um = (np.require(column, np.float64, ["C", "W"]) for column in (nuclei.x_um, nuclei.y_um))
+    starts, vertices = (
+        np.require(nuclei.starts, np.int64, ["C", "W"]),
+        np.require(nuclei.vertices, np.float32, ["C", "W"]),
+    )
     order = np.lexsort((x_um, y_um, -nuclei.area_um2))
-    flips = np.zeros(labels.size + labels.shape[0], np.int32)
+    flips = np.zeros(labels.shape[0], np.int64)
     _paint(labels, int(box.top), int(box.left), 1 / mpp, order, x_um, y_um, starts, vertices, flips)
     return labels
 
@@ -104,32 +113,31 @@ def _starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _count_runs(labels: np.ndarray) -> int:
-    runs = labels.shape[0]
+def _mark_runs(labels: np.ndarray, pending: np.ndarray) -> None:
+    """Set a bit for each labelled pixel whose left neighbour differs."""
     for y in range(labels.shape[0]):
-        for x in range(labels.shape[1] - 1):
-            runs += labels[y, x] != labels[y, x + 1]
-    return runs
+        for word in range(pending.shape[1]):
+            bits, first = np.uint32(word == 0 and labels[y, 0] > 0), 32 * word
+            for x in range(max(first, 1), min(first + 32, labels.shape[1])):
+                label = labels[y, np.uint64(x)]
+                bits = np.uint32(bits | ((label > 0) & (label != labels[y, np.uint64(x - 1)])) << (x & 31))
+            pending[y, word] = bits
 
 
 @kernel
-def _trace(labels: np.ndarray, mpp: float, seen: np.ndarray, facts: np.ndarray, vertices: np.ndarray) -> int:
+def _trace(labels: np.ndarray, mpp: float, pending: np.ndarray, facts: np.ndarray, vertices: np.ndarray) -> int:
     """Follow every border once. Outer ones fill a row of `facts` and append their vertices."""
     count = used = 0
     for y in range(labels.shape[0]):
-        previous = 0
-        for x in range(labels.shape[1]):
-            label = labels[y, x]
-            if label == previous:
-                continue
-            previous = label
-            if label > 0 and not seen[y, x]:
-                pixels, sum_x, sum_y, cut, length = _follow(labels, y, x, seen, vertices, used)
+        for word in range(pending.shape[1]):
+            while pending[y, word]:
+                x = 32 * word + np.int64(trailing_zeros(pending[y, word]))
+                pixels, sum_x, sum_y, cut, length = _follow(labels, y, x, pending, vertices, used)
                 if pixels > 0:  # the border of a hole runs the other way
                     for k in range(used, used + length):
                         vertices[k, 0] = (np.float64(vertices[k, 0]) * pixels - sum_x) / (2 * pixels) * mpp
                         vertices[k, 1] = (np.float64(vertices[k, 1]) * pixels - sum_y) / (2 * pixels) * mpp
-                    facts[count, 0], facts[count, 1] = label, pixels
+                    facts[count, 0], facts[count, 1] = labels[y, x], pixels
                     facts[count, 2], facts[count, 3] = sum_x, sum_y
                     facts[count, 4], facts[count, 5] = cut, length
                     count += 1
@@ -138,7 +146,7 @@ def _trace(labels: np.ndarray, mpp: float, seen: np.ndarray, facts: np.ndarray, 
 
 
 @kernel(inline="always")
-def _follow(labels: np.ndarray, top: int, left: int, seen: np.ndarray, vertices: np.ndarray, used: int) -> tuple:
+def _follow(labels: np.ndarray, top: int, left: int, pending: np.ndarray, vertices: np.ndarray, used: int) -> tuple:
     """Walk clockwise from a pixel's left edge. Vertices and coordinate sums are in half pixels, so whole numbers."""
     height, width = labels.shape
     label = labels[top, left]
@@ -152,7 +160,7 @@ def _follow(labels: np.ndarray, top: int, left: int, seen: np.ndarray, vertices:
         pixels += dy * edge
         sum_x += dy * edge * (edge - 1)
         sum_y += dy * edge * 2 * y
-        seen[y, x] |= dy < 0
+        pending[y, x >> 5] &= ~((dy < 0) << (x & 31))
         out_y, out_x = y - dx, x + dy
         outside_in = 0 <= out_y < height and 0 <= out_x < width
         ahead_in = 0 <= y + dy < height and 0 <= x + dx < width
@@ -184,7 +192,10 @@ def _paint(
     vertices: np.ndarray,
     flips: np.ndarray,
 ) -> None:
-    """Mark where each edge crosses each row, then fill between the marks. All rounding is on the slide's grid."""
+    """Mark where each edge crosses each row, as a bit of the row's word, then fill between the marks.
+
+    All rounding is on the slide's grid. A nucleus wider than a word is painted in strips.
+    """
     bottom, right = top + labels.shape[0], left + labels.shape[1]
     for i in order:
         centre_x, centre_y = x_um[i] * scale - 0.5 - NUDGE_X, y_um[i] * scale - 0.5 - NUDGE_Y
@@ -194,23 +205,19 @@ def _paint(
             low_y, high_y = min(low_y, vertices[k, 1] * scale), max(high_y, vertices[k, 1] * scale)
         first_x, end_x = max(int(np.ceil(centre_x + low_x)), left), min(int(np.ceil(centre_x + high_x)), right)
         first_y, end_y = max(int(np.ceil(centre_y + low_y)), top), min(int(np.ceil(centre_y + high_y)), bottom)
-        width = end_x - first_x
-        if width <= 0 or end_y <= first_y:
-            continue
-        last = starts[i + 1] - 1
-        x0, y0 = centre_x + vertices[last, 0] * scale, centre_y + vertices[last, 1] * scale
-        for k in range(starts[i], starts[i + 1]):
-            x1, y1 = centre_x + vertices[k, 0] * scale, centre_y + vertices[k, 1] * scale
-            slope = (x1 - x0) / (y1 - y0)
-            for y in range(max(int(np.ceil(min(y0, y1))), first_y), min(int(np.ceil(max(y0, y1))), end_y)):
-                x = min(max(int(np.ceil(x0 + (y - y0) * slope)) - first_x, 0), width)
-                flips[np.uint64((y - first_y) * (width + 1) + x)] ^= -1
-            x0, y0 = x1, y1
-        for y in range(first_y, end_y):
-            inside, row = 0, (y - first_y) * (width + 1)
-            for x in range(width):
-                inside ^= flips[np.uint64(row + x)]
-                flips[np.uint64(row + x)] = 0
-                at = np.uint64(y - top), np.uint64(first_x - left + x)
-                labels[at] = (labels[at] & ~inside) | ((i + 1) & inside)
-            flips[row + width] = 0
+        for strip in range(first_x, end_x, STRIP_PX):
+            last, width = starts[i + 1] - 1, min(STRIP_PX, end_x - strip)
+            x0, y0 = centre_x + vertices[last, 0] * scale, centre_y + vertices[last, 1] * scale
+            for k in range(starts[i], starts[i + 1]):
+                x1, y1 = centre_x + vertices[k, 0] * scale, centre_y + vertices[k, 1] * scale
+                slope = (x1 - x0) / (y1 - y0)
+                for y in range(max(int(np.ceil(min(y0, y1))), first_y), min(int(np.ceil(max(y0, y1))), end_y)):
+                    flips[np.uint64(y - top)] ^= 1 << min(max(int(np.ceil(x0 + (y - y0) * slope)) - strip, 0), width)
+                x0, y0 = x1, y1
+            for y in range(first_y - top, end_y - top):
+                marks, flips[y] = flips[y], 0
+                while marks:
+                    rest = marks & (marks - 1)
+                    for x in range(trailing_zeros(marks), min(trailing_zeros(rest), width)):
+                        labels[y, np.uint64(strip - left + x)] = i + 1
+                    marks = rest & (rest - 1)

@@ -25,11 +25,13 @@ class Her2Settings(Section):
     """DAB brown ends at this hue."""
     min_chroma: int = Field(16, ge=0, le=255)
     """A stained pixel's channels span at least this many levels. Black pigment and shadow have a hue only by noise."""
-    nucleus_saturation: float = Field(0.15, ge=0, le=1)
+    nucleus_saturation: float = Field(0.1, ge=0, le=1)
     """Blue pixels more saturated than this are nuclei, and no part of the region of interest."""
+    max_nuclear_share: float = Field(0.5, ge=0, le=0.95)
+    """Nuclei take at most this share of the tissue out of a percentage's base, however heavy the counterstain."""
     clear_transmission: float = Field(0.94, ge=0.5, le=1)
     """A pixel is clear when every channel passes more than this share of the glass's light."""
     gap_um: float = Field(12, ge=1, le=200)
-    """Clear squares of this side are glass, fat or lumen."""
-    max_gap_specks: float = Field(0.02, ge=0, le=0.5)
-    """The share of such a square that need not be clear, for noise and dust."""
+    """The side of the smallest square that can be glass, fat or lumen."""
+    max_gap_darkness: float = Field(0.03, ge=0, le=0.5)
+    """Such a square takes at most this share of the light, counting pixels that are not clear as black."""
