@@ -60,6 +60,15 @@ def test_a_hole_in_a_jpeg_is_not_painted_grey(tmp_path):
         read(path)
 
 
+def test_a_flipped_bit_in_a_png_fails_its_checksum(tmp_path):
+    whole = files.image(tmp_path / "a.png", compress_level=0).read_bytes()
+    for place in (200, len(whole) // 2, len(whole) - 30):
+        path = tmp_path / f"{place}.png"
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with pytest.raises(SlideError, match="damaged"):
+            read(path)
+
+
 def test_a_broken_mirax_tile_fails_and_spoils_no_later_read(tmp_path):
     path = files.mirax(tmp_path / "a.mrxs")
     with (tmp_path / "a" / "Data0000.dat").open("r+b") as stream:

@@ -145,7 +145,7 @@ def test_an_image_of_our_own_store_is_ordinary_input(tmp_path):
     from hgdist.store.result import Result
 
     image = Image(Result(str(tmp_path / "a.ome.zarr")), Grid(150, 200, 1.0), 0)
-    image.commit([image.write_block(0, Box.of(RGB.shape), RGB)])
+    image.commit({}, [image.write_block(0, Box.of(RGB.shape), RGB)])
     assert read_header(tmp_path / "a.ome.zarr").mpp == 1
     assert np.array_equal(read(tmp_path / "a.ome.zarr"), RGB)
 
