@@ -12,7 +12,7 @@ _NAMES = {
     "api.checking": ("check",),
     "api.segmenting": ("segment",),
     "api.exporting": ("export",),
-    "api.reading": ("open_store",),
+    "api.reading": ("open_store", "catalogue"),
     "api.upkeep": ("status", "prune"),
     "api.outcome": ("Outcome",),
     "api.kubernetes": ("submit", "kubernetes_client", "list_jobs", "follow_job", "cancel_job"),

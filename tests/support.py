@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -94,3 +94,20 @@ def s3_server(folder):
         yield server
     finally:
         server.stop()
+
+
+@contextmanager
+def own_cluster(folder, *worker_options, workers=1, **worker_environment):
+    """A scheduler and workers, started as an administrator would. Gives the address and the processes."""
+    address = f"tcp://127.0.0.1:{free_port()}"
+    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    scheduler = ["scheduler", "--host", address, *quiet]
+    worker = ["worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", *quiet, *worker_options]
+    folder.mkdir()
+    with ExitStack() as stack, (folder / "log").open("w") as log:
+        processes = []
+        for arguments, extra in [(scheduler, {})] + [(worker, worker_environment)] * workers:
+            options = {"cwd": folder, "env": os.environ | extra, "stdout": log, "stderr": log}
+            processes.append(stack.enter_context(subprocess.Popen([script("dask"), *arguments], **options)))
+            stack.callback(processes[-1].kill)
+        yield address, *processes

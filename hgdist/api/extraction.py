@@ -10,7 +10,7 @@ import pandas as pd
 
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
-from hgdist.api.request import Request, Url, entries_of
+from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.api.session import Session, session
 from hgdist.errors import HgdistError
 from hgdist.imaging.pyramid import TOLERANCE
@@ -26,7 +26,7 @@ def ingest(
     cohort: CohortSource, *, store: Url, resolution: float | None = None, dry_run: bool = False, **options: Any
 ) -> Outcome:
     """Copy slides into the store as OME-Zarr: every pixel or, with `resolution`, what measuring at it needs."""
-    request = Request.of(resolution=resolution, **options)
+    request = Request.of(resolution=resolution, base=EVERY_SLIDE, **options)
     slides = request.read_cohort(cohort)
     extraction = Extraction(request.settings, store_for_mpp=resolution)
     if dry_run:

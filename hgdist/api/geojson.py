@@ -11,12 +11,10 @@ import pandas as pd
 
 from hgdist.api.reading import Results
 from hgdist.errors import InputError
+from hgdist.report.palette import COLOURS, TYPE_COLOURS
 
 SHAPED_TABLES = ("nuclei", "fovs", "tiles")
 PLACE = ["size_um", "piece", "x_um", "y_um"]
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ([230, 159, 0], [86, 180, 233], [0, 158, 115], [204, 121, 167], [0, 114, 178], [213, 94, 0])
-TYPE_COLOURS = dict(zip(("epithelial", "lymphocyte", "stromal", "other"), COLOURS, strict=False))
 
 
 def write_geojson(file: BinaryIO, frames: Iterator[pd.DataFrame], results: Results, table: str) -> None:

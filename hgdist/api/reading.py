@@ -10,6 +10,7 @@ from hgdist.store.view import View
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,3 +42,13 @@ def open_store(url: Url, *, run: str | None = None) -> Results:
     """The results of one run or, by default, of every slide measured under the latest run's settings."""
     store = Store.open(url)
     return Results(store, store.run(run) if run else None)
+
+
+def catalogue(study: str = "grade") -> "pd.DataFrame":
+    """Every feature that a study measures: name, family, meaning, unit, channel and paper."""
+    import pandas as pd
+
+    from hgdist.features import her2
+    from hgdist.studies import get_study
+
+    return pd.DataFrame(her2.ALL if study == "her2" else get_study(study).features(()))

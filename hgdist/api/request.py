@@ -20,6 +20,8 @@ from hgdist.studies import Study, get_study, study_defaults
 from hgdist.studies.methods import OwnSegmenter, choose_segmenter, name_of
 
 Url = str | os.PathLike[str]
+# Only a study leaves out frozen and normal TCGA slides.
+EVERY_SLIDE = {"columns.tcga_diagnostic_only": False}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 from hgdist import files
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
-from hgdist.api.request import Request, Url, entries_of
+from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.cluster.connect import connect
 from hgdist.errors import InputError, SlideError
 from hgdist.nuclei.segmenter import Segmenter
@@ -20,7 +20,7 @@ from hgdist.studies.methods import LABELS, choose_segmenter
 
 def segment(images: CohortSource, *, out: Url, **options: Any) -> Outcome:
     """Write `<id>.labels.tif` and `<id>.nuclei.csv` for each image: here, or on `workers` or a `scheduler` if given."""
-    request = Request.of(**options)
+    request = Request.of(base=EVERY_SLIDE, **options)
     if request.settings.method == LABELS:
         raise InputError("The method `labels` reads label images. Choose another to make them.")
     segmenter, cohort = choose_segmenter(request.settings, request.segmenter), request.read_cohort(images)

@@ -16,6 +16,7 @@ from hgdist.imaging.geometry import Box, Mask
 from hgdist.imaging.profile import Profile, split_pieces
 from hgdist.imaging.regions import Region
 from hgdist.pipeline.recipe import PROFILES, REGIONS, Extraction, Recipe
+from hgdist.settings.profile import ProfileSettings
 from hgdist.store.image import Image
 from hgdist.store.result import Record, Result
 from hgdist.store.root import Store
@@ -55,7 +56,7 @@ class Job:
     @property
     def slide(self) -> "Slide":
         regions = self.result(REGIONS) if REGIONS in self.entry.results else None
-        return _load_slide(self.result(IMAGE), self.result(PROFILES), regions)
+        return _load_slide(self.result(IMAGE), self.result(PROFILES), regions, self.extraction.settings.profile)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Slide:
     image: Image
     profile: Profile
     region: Region | None
+    settings: ProfileSettings
     _areas: dict[float, np.ndarray] = field(default_factory=dict)
 
     @cached_property
@@ -76,7 +78,7 @@ class Slide:
     @cached_property
     def pieces(self) -> Mask:
         """The number of each separate piece of tissue, from 1."""
-        return Mask(split_pieces(self.tissue), self.tissue.mpp)
+        return Mask(split_pieces(self.tissue, self.settings), self.tissue.mpp)
 
     def tissue_by_square(self, side_um: float) -> np.ndarray:
         """The tissue area of each square of a grid from the slide's corner."""
@@ -86,9 +88,9 @@ class Slide:
 
 
 @lru_cache(maxsize=3)
-def _load_slide(image: Result, profile: Result, regions: Result | None) -> Slide:
+def _load_slide(image: Result, profile: Result, regions: Result | None, settings: ProfileSettings) -> Slide:
     region = load_region(regions) if regions else None
-    return Slide(Image.from_record(image, image.record()), load_profile(profile), region)
+    return Slide(Image.from_record(image, image.record()), load_profile(profile), region, settings)
 
 
 def task(function: Callable[..., Any], *constants: Any, given: Any = None) -> Delayed:

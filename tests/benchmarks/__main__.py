@@ -6,6 +6,7 @@ import sys
 from dataclasses import astuple
 from pathlib import Path
 
+import tests.conftest  # noqa: F401  (dummy keys and a loopback endpoint)
 from tests.benchmarks.harness import ONE_THREAD
 
 os.environ.update(ONE_THREAD)

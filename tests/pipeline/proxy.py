@@ -50,7 +50,7 @@ def proxy(port, spoil=lambda method, path: None):
     """`spoil` may answer "503", "drop" or "cut"."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.upstream, server.spoil, server.requests = port, spoil, []
-        server.endpoint = f"http://127.0.0.1:{server.server_port}"
+        server.variables = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}"}
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server

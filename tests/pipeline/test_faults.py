@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +19,7 @@ from hgdist.settings import Settings
 from hgdist.synthetic import write_slide
 from tests.pipeline.common import QUICK, QUICK_FLAGS, assert_same_tables, command, make_slides, start, tables, tissue
 from tests.pipeline.proxy import proxy
-from tests.support import free_port, missing, program, s3_server, script, wait_until
+from tests.support import missing, own_cluster, program, s3_server, script, wait_until
 
 SECRET = os.environ["AWS_SECRET_ACCESS_KEY"]
 
@@ -47,10 +46,6 @@ def upload(local, bucket):
     return ["extract", f"{bucket}/slides/cohort.csv", "--store", f"{bucket}/store", *QUICK_FLAGS, "--json"]
 
 
-def through(server):
-    return os.environ | {"AWS_ENDPOINT_URL": server.endpoint}
-
-
 def assert_all_end(processes):
     wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes), 30)
 
@@ -65,7 +60,7 @@ def test_a_killed_worker_loses_nothing(local, expected, bucket, shared_s3_server
                 worker.kill()
 
     with proxy(shared_s3_server.port, kill_the_workers) as server:
-        process = start(*upload(local, bucket), env=through(server))
+        process = start(*upload(local, bucket), env=os.environ | server.variables)
         _, err = process.communicate()
     assert (process.returncode, marks) == (0, []), err
     assert_same_tables(tables(f"{bucket}/store"), expected)
@@ -99,7 +94,7 @@ def test_a_client_killed_in_each_stage_resumes(local, expected, bucket, shared_s
 
     with proxy(shared_s3_server.port, kill_the_client) as server:
         for stage in stages:  # noqa: B007
-            process = start(*arguments, env=through(server))
+            process = start(*arguments, env=os.environ | server.variables)
             process.communicate()
             assert process.returncode == -signal.SIGKILL
             assert_all_end(family)
@@ -144,7 +139,7 @@ def test_a_server_that_stops_for_20_seconds_is_waited_for(local, expected, tmp_p
 def test_503s_and_broken_connections_are_retried(local, expected, bucket, shared_s3_server):
     dice = random.Random(0)
     with proxy(shared_s3_server.port, lambda *_: dice.choice(["503", "drop", "cut"] + [None] * 30)) as server:
-        assert command(*upload(local, bucket), env=through(server))[0]["slides"]["done"] == 3
+        assert command(*upload(local, bucket), env=os.environ | server.variables)[0]["slides"]["done"] == 3
     assert_same_tables(tables(f"{bucket}/store"), expected)
 
 
@@ -179,7 +174,9 @@ def test_lasting_faults_give_one_line_and_are_not_retried(local, bucket, shared_
     program("minio")  # moto takes any secret
     wrong = {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}
     with proxy(shared_s3_server.port) as server:
-        _, err = command("ingest", local[0], "--store", f"{bucket}/store", status=2, env=through(server) | wrong)
+        _, err = command(
+            "ingest", local[0], "--store", f"{bucket}/store", status=2, env=os.environ | server.variables | wrong
+        )
     assert len(err.splitlines()) == len(server.requests) == 1
     assert "credentials" in err
     assert "wrong-secret" not in err
@@ -187,22 +184,6 @@ def test_lasting_faults_give_one_line_and_are_not_retried(local, bucket, shared_
     assert err.splitlines() == [
         f"Error: The bucket of {bucket}-absent/store does not exist. Create it, or check its name."
     ]
-
-
-@contextmanager
-def own_cluster(folder, *worker_options, **worker_environment):
-    """A scheduler and a worker, started as an administrator would."""
-    address = f"tcp://127.0.0.1:{free_port()}"
-    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    scheduler = ["scheduler", "--host", address, *quiet]
-    worker = ["worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", *quiet, *worker_options]
-    folder.mkdir()
-    with ExitStack() as stack, (folder / "log").open("w") as log:
-        for arguments, extra in ((scheduler, {}), (worker, worker_environment)):
-            options = {"cwd": folder, "env": os.environ | extra, "stdout": log, "stderr": log}
-            process = stack.enter_context(subprocess.Popen([script("dask"), *arguments], **options))
-            stack.callback(process.kill)
-        yield address
 
 
 def record_graphs(dask_scheduler):
@@ -222,7 +203,7 @@ def record_graphs(dask_scheduler):
 def test_a_separate_cluster_sees_no_secret_and_no_pixels(local, expected, bucket, tmp_path):
     from distributed import Client
 
-    with own_cluster(tmp_path / "cluster", PYTHONPATH=os.getcwd()) as address, Client(address) as client:
+    with own_cluster(tmp_path / "cluster", PYTHONPATH=os.getcwd()) as (address, *_), Client(address) as client:
         client.run_on_scheduler(record_graphs)
         out, err = command(*upload(local, bucket)[:-2], "--scheduler", address)
         seen = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.seen)
@@ -245,7 +226,7 @@ def test_a_separate_cluster_sees_no_secret_and_no_pixels(local, expected, bucket
 def test_unfit_workers_are_refused_before_any_work(local, bucket, tmp_path, options, environment, message):
     program("minio")
     cluster = own_cluster(tmp_path / "cluster", *options, **environment)
-    with cluster as address, pytest.raises(hgdist.InputError, match=message):
+    with cluster as (address, *_), pytest.raises(hgdist.InputError, match=message):
         hgdist.ingest(upload(local, bucket)[1], store=f"{bucket}/store", scheduler=address)
     assert not files.list_names(f"{bucket}/store/slides")
 

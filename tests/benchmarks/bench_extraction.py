@@ -1,0 +1,56 @@
+"""Whole commands on the dense slide, beside ngff-zarr and the chained peers."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import zarr
+
+from hgdist.imaging.geometry import Box
+from hgdist.readers.slides import open_slide
+from tests.benchmarks import slides
+from tests.benchmarks.chained import chained_peer_seconds_per_mm2
+from tests.benchmarks.commands import time_command, time_process
+from tests.benchmarks.harness import CACHE, ONE_THREAD, Row, peer_python
+
+DENSE_MM2 = 19_200**2 * 0.25 / 1e6
+CORES = 2
+
+
+def timed(*arguments):
+    with tempfile.TemporaryDirectory() as store:
+        return time_command(*arguments, "--store", store, "--workers", CORES)
+
+
+def ingest():
+    with tempfile.TemporaryDirectory() as folder:
+        ours = time_command("ingest", slides.dense(), "--store", f"{folder}/ours", "--workers", CORES)
+        script = Path(__file__).parent / "peers" / "ngff_ingest.py"
+        peer = time_process([peer_python("ngff-zarr"), script, slides.dense(), f"{folder}/peer.zarr"], env=ONE_THREAD)
+        stored = (next(Path(folder).glob(path)) for path in ("ours/slides/*/*/0", "peer.zarr/scale0/*/c/.."))
+        assert np.array_equal(*(zarr.open_array(path.resolve())[:, 9000:11000, 3000:5000] for path in stored))
+    yield Row("`ingest`, dense slide", str(ours), f"ngff-zarr: {peer}", f"{peer.cpu_s / ours.cpu_s:.1f}×", "2×, 500 MB")
+    if not (tenfold := CACHE / "tenfold.tif").exists():
+        slides.make_slide(tenfold, width=60_720, height=60_720)
+    larger = timed("ingest", tenfold)
+    result = f"{larger.cpu_s / ours.cpu_s:.1f}× the time, {larger.worker_mb / ours.worker_mb:.2f}× the memory"
+    yield Row("`ingest`, ten times the area", str(larger), "", result, "linear, flat")
+
+
+def extract():
+    with open_slide(str(slides.dense())) as slide:
+        peer = chained_peer_seconds_per_mm2(slide.read(Box(0, 0, 4000, 4000)), 0.5)
+    warm_up = slides.make_slide(CACHE / "warm-up.tif", width=1024, height=1024)
+    for preset, target in (("paper", "2 mm²/s, 10×, 1 GB, 85%"), ("best", "1 mm²/s, 85%")):
+        timed("extract", warm_up, "--preset", preset)
+        ours = timed("extract", slides.dense(), "--preset", preset)
+        speed, busy = DENSE_MM2 / ours.wall_s / CORES, ours.worker_cpu_s / ours.wall_s / CORES
+        result = f"{speed:.2f} mm²/s a core, {speed * peer:.0f}×, workers busy {busy:.0%}"
+        yield Row(
+            f"`extract --preset {preset}`, dense slide", str(ours), f"chained: {1 / peer:.3f} mm²/s", result, target
+        )
+
+
+def run():
+    yield from ingest()
+    yield from extract()
