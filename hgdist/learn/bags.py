@@ -97,7 +97,9 @@ class RowClassifier(SlideClassifier):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.columns_ = np.arange(X.shape[1] - KEYS) if self.columns is None else np.array(self.columns)
-        extras = {"sample_weight": equal_weights(X[:, SLIDE], y), "groups": X[:, PATIENT]}
+        # A slide weighs 1 on average, so that a penalty means the same however many rows slides have.
+        weights = equal_weights(X[:, SLIDE], y) * len(np.unique(X[:, SLIDE])) / len(X)
+        extras = {"sample_weight": weights, "groups": X[:, PATIENT]}
         wanted = {name: value for name, value in extras.items() if has_fit_parameter(self.estimator, name)}
         self.estimator_ = clone(self.estimator).fit(self.features(X), y, **wanted)
         self.classes_ = self.estimator_.classes_

@@ -66,6 +66,10 @@ class Result(NamedTuple):
     external: Outcome | None
     final: Fold | None
 
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [self.patient, self.external] if self.external else [self.patient]
+
 
 def cross_validate(trials: Sequence[Trial], case_of: np.ndarray, pool: Pooling = mean_by) -> list[Result]:
     """`case_of` is each slide's case number."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hgdist.errors import InputError, list_problems
+from hgdist.errors import InputError, TooFewError, list_problems
 from hgdist.learn.folds import deal, groups_per_class, trains_on_every_class
 from hgdist.settings.root import Settings
 
@@ -134,7 +134,7 @@ class Plan:
 
 
 def plan_tasks(cases: pd.DataFrame, settings: Settings) -> Plan:
-    """InputError unless two classes have a patient for each fold."""
+    """TooFewError unless two classes have a patient for each fold."""
     labelled = cases[cases["usable"] & (cases["label"] != "") & ~cases["held_out"]]
     classes, ordered = order_classes(cases.loc[cases["label"] != "", "label"])
     if len(classes) > MAX_CLASSES:
@@ -146,7 +146,7 @@ def plan_tasks(cases: pd.DataFrame, settings: Settings) -> Plan:
         listed = ", ".join(f"{name}: {count}" for name, count in counts.items()) or "none"
         second = int(counts.nlargest(2).min()) if len(counts) > 1 else 0
         remedy = f"Add patients, or use fewer folds: --set cv.folds={second}." if second > 1 else "Add patients."
-        raise InputError(
+        raise TooFewError(
             f"There are too few patients for {folds} folds: at least two classes of '{settings.label}' need {folds} "
             f"patients each. Patients to train on, by class: {listed}. {remedy}"
         )
@@ -180,7 +180,7 @@ def deal_folds(cases: pd.DataFrame, y: np.ndarray, trained: np.ndarray, settings
         dealt = next((fold_of for fold_of in tries if trains_on_every_class(y[trained], fold_of)), None)
         if dealt is None:
             spread = ", ".join(map(str, groups_per_class(y[trained], groups)))
-            raise InputError(
+            raise TooFewError(
                 f"Folds that keep each {settings.cv.group_by} together need every class in at least two of them, but "
                 f"the classes of '{settings.label}' are found in {spread}. Use --set cv.group_by=patient, or add data."
             )

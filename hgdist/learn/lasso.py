@@ -9,6 +9,9 @@ from hgdist.learn.folds import inner_splits
 from hgdist.learn.linear import LinearClassifier, to_probabilities
 from hgdist.learn.ranks import auc
 
+TOLERANCE = 1e-8
+MAX_ACTIVE = 2000
+
 
 class Lasso(LinearClassifier):
     """Fits the whole path and predicts at `step` of it, or else at the step with the best AUC in `folds` inner folds.
@@ -63,22 +66,25 @@ def best_step(curve: np.ndarray) -> int:
 
 @kernel(fastmath={"reassoc", "contract"})
 def _follow_path(columns: np.ndarray, y: np.ndarray, lambdas: np.ndarray, intercept: float, path: np.ndarray) -> None:
-    """Coordinate descent on a quadratic approximation, over the features that have ever wanted a weight."""
+    """At each λ, solve quadratic approximations of the loss over the features that have or want a weight."""
     features, count = columns.shape
-    beta, curvature, centre = (
+    beta, centre, slopes = (
         np.zeros(features, np.float64),
-        np.zeros(features, np.float64),
-        np.zeros(features, np.float64),
+        np.empty(features, np.float64),
+        np.empty(features, np.float64),
     )
-    weights, residual = np.zeros(count, np.float64), np.zeros(count, np.float64)
-    active = np.zeros(features, np.float64)
-    tolerance = 1e-8
+    weights, residual = np.empty(count, np.float64), np.empty(count, np.float64)
+    active, start, moved = np.empty(features, np.uint32), np.empty(features, np.float64), np.empty(features, np.float64)
+    room = min(features, 2 * count, MAX_ACTIVE)
+    scaled, gram = np.empty((room, count), np.float64), np.empty((room, room), np.float64)
     for step in range(len(lambdas)):
         for _ in range(50):
             for row in range(count):
                 residual[row] = intercept
+            size = 0
             for column in range(features):
                 if beta[column] != 0:
+                    active[size], size = column, size + 1
                     for row in range(count):
                         residual[row] += beta[column] * columns[column, row]
             total = offset = 0.0
@@ -86,45 +92,57 @@ def _follow_path(columns: np.ndarray, y: np.ndarray, lambdas: np.ndarray, interc
                 probability = 1 / (1 + np.exp(-residual[row]))
                 weights[row] = max(probability * (1 - probability), 1e-5) / count
                 residual[row] = (y[row] - probability) / count
-                total += weights[row]
-                offset += residual[row]
+                total, offset = total + weights[row], offset + residual[row]
             intercept += offset / total
             for row in range(count):
                 residual[row] -= offset / total * weights[row]
-
             for column in range(features):
-                values = columns[column]
-                slope = first = second = 0.0
-                for row in range(count):
-                    slope += values[row] * residual[row]
-                if active[column] or abs(slope) > lambdas[step]:
-                    for row in range(count):
-                        first += weights[row] * values[row]
-                        second += weights[row] * values[row] * values[row]
-                    # Centring on the weighted mean keeps the intercept at its optimum as a weight moves.
-                    active[column], centre[column] = 1.0, first / total
-                    curvature[column] = second - first * first / total
+                if beta[column] == 0 and size < room and abs(_dot(columns[column], residual)) > lambdas[step]:
+                    active[size], size = column, size + 1
 
-            sweeps, change = 0, 1.0
-            while change > tolerance and sweeps < 1000:
-                sweeps, change = sweeps + 1, 0.0
-                for column in range(features):
-                    if not active[column]:
-                        continue
-                    values, mean = columns[column], centre[column]
-                    slope = curvature[column] * beta[column]
-                    for row in range(count):
-                        slope += values[row] * residual[row]
-                    shrunk = max(slope - lambdas[step], 0.0) + min(slope + lambdas[step], 0.0)
-                    move = shrunk / curvature[column] - beta[column]
-                    if move != 0:
-                        beta[column] += move
-                        intercept -= move * mean
-                        change = max(change, curvature[column] * move * move)
-                        for row in range(count):
-                            residual[row] -= move * weights[row] * (values[row] - mean)
-            if sweeps == 1:
+            # Centring on the weighted mean keeps the intercept at its optimum as the weights move.
+            for place in range(size):
+                values = columns[active[place]]
+                centre[place], slopes[place] = _dot(values, weights) / total, _dot(values, residual)
+                start[place] = moved[place] = beta[active[place]]
+                for row in range(count):
+                    scaled[place, row] = (values[row] - centre[place]) * weights[row]
+                for other in range(place + 1):
+                    gram[place, other] = gram[other, place] = _dot(scaled[other], values)
+            _descend(gram, slopes, moved[:size], lambdas[step])
+            change = 0.0
+            for place in range(size):
+                move = moved[place] - start[place]
+                beta[active[place]], intercept = moved[place], intercept - move * centre[place]
+                change = max(change, gram[place, place] * move * move)
+            if change < 100 * TOLERANCE:
                 break
         for column in range(features):
             path[step, column] = beta[column]
         path[step, features] = intercept
+
+
+@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
+def _descend(gram: np.ndarray, slopes: np.ndarray, beta: np.ndarray, penalty: float) -> None:
+    """Coordinate descent."""
+    for _ in range(1000):
+        change = 0.0
+        for place in range(len(beta)):
+            line, curvature = gram[place], gram[place, place]
+            pull = slopes[place] + curvature * beta[place]
+            shrunk = (max(pull - penalty, 0.0) + min(pull + penalty, 0.0)) / curvature
+            move = shrunk - beta[place]
+            if move != 0:
+                beta[place], change = shrunk, max(change, curvature * move * move)
+                for other in range(len(beta)):
+                    slopes[other] -= move * line[other]
+        if change < TOLERANCE:
+            break
+
+
+@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = 0.0
+    for place in range(len(first)):
+        total += first[place] * second[place]
+    return total

@@ -1,6 +1,7 @@
 """Tables of statistics from outcomes. `cases` is the roster's."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,10 @@ def metric_row(outcome: Outcome, cases: pd.DataFrame) -> Row:
 
 
 def comparison_row(outcome: Outcome, against: Outcome, cases: pd.DataFrame) -> Row:
-    value, low, high, p_value = difference(auc_estimate(outcome, cases), auc_estimate(against, cases))
+    """On the repeats that both have."""
+    repeats = min(len(outcome.probabilities), len(against.probabilities))
+    both = [replace(each, probabilities=each.probabilities[:repeats]) for each in (outcome, against)]
+    value, low, high, p_value = difference(*(auc_estimate(each, cases) for each in both))
     names = {"task": outcome.task.name, "features": outcome.features, "against": against.features}
     return names | {"difference": value, "low": low, "high": high, "p_value": p_value}
 

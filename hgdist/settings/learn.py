@@ -17,7 +17,7 @@ class CvSettings(Section):
     inner_folds: int = Field(3, ge=2, le=20)
     """Folds within a training set, for choosing λ and for calibration. They shrink to fit the smallest class."""
     side_repeats: int = Field(3, ge=1, le=1000)
-    """Repeats for side experiments (feature count, class balance, cost, curve points) and for each permutation."""
+    """Repeats for side experiments (feature count, balance, ablations, cost, curve points) and each permutation."""
     group_by: Literal["patient", "site"] = "patient"
     """`site` keeps each site within one fold, so that every case is scored by a model that never saw its site."""
     permutations: int = Field(0, ge=0, le=10000)
@@ -47,9 +47,9 @@ class LassoSettings(Section):
 
 
 class Her2ModelSettings(Section):
-    cost: Cost = 1.0
-    """The weight of the loss against the L2 penalty, for both logistic regression and the SVM."""
-    costs: tuple[Cost, ...] = Field((0.01, 0.1, 1.0, 10.0, 100.0), min_length=1, max_length=20)
+    cost: Cost = 100.0
+    """The weight of each slide's loss against the L2 penalty, for both logistic regression and the SVM."""
+    costs: tuple[Cost, ...] = Field((1.0, 10.0, 100.0, 1000.0), min_length=1, max_length=20)
     """The costs whose accuracy is tabulated. The table changes no other result."""
     max_tiles: int = Field(100, ge=1)
     """The most tiles of one piece of tissue that are trained on."""

@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from hgdist.errors import InputError
+from hgdist.errors import TooFewError
 from hgdist.features.feature import Feature
 from hgdist.learn.bags import RowClassifier
 from hgdist.learn.crossval import Result, Trial
@@ -22,8 +22,6 @@ from hgdist.studies.families import with_families
 from hgdist.studies.findings import Findings, Measured, Predictions
 from hgdist.studies.prediction import Evidence, predict_with, refuse_mismatch
 
-DEFAULTS: dict[str, Any] = {"cv": {"repeats": 5, "folds": 9, "inner_folds": 5}}
-PAPER: dict[str, Any] = {}
 HEADLINE = "all"
 CLASSES = {"shape": ("shape",), "intensity": ("intensity",), "texture": ("co-occurrence", "run-length")}
 
@@ -45,7 +43,7 @@ def analyse(measured: Measured, settings: Settings) -> Findings:
     first, whole = study.plan.pairs[0], study.plan.whole
     tasks = [*study.plan.pairs, *([whole] if whole is not first else []), *_grade_tasks(study)]
     experiments = [(task, HEADLINE, None) for task in tasks]
-    experiments += [(first, name, columns) for name, columns in _ablations(measured.features).items()]
+    experiments += [(study.side(first), name, columns) for name, columns in _ablations(measured.features).items()]
 
     trials, curves = zip(*(_search_path(study, *experiment) for experiment in experiments), strict=True)
     results = study.run(trials)
@@ -88,7 +86,7 @@ def _grade_tasks(study: Evaluation) -> list[Task]:
     labels = cases["label"].where(cases["label"] != "DCIS", cases["case"].map(agreed)).fillna("")
     if ungraded := int(((cases["label"] == "DCIS") & (labels == "")).sum()):
         study.caveats.append(f"The grade tasks leave out DCIS cases without one readable grade ({ungraded}).")
-    with suppress(InputError):
+    with suppress(TooFewError):
         plan = plan_tasks(cases.assign(label=labels), study.settings)
         study.caveats += plan.caveats
         return plan.pairs

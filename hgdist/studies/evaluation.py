@@ -51,7 +51,7 @@ class Evaluation:
 
     def report(self, results: Iterable[Result]) -> None:
         """Give these a row of metrics each, and their curves and tables."""
-        self.outcomes += [outcome for result in results for outcome in (result.patient, result.external) if outcome]
+        self.outcomes += [outcome for result in results for outcome in result.outcomes]
 
     def compare(self, outcome: Outcome, against: Outcome) -> None:
         self.comparisons.append(metrics.comparison_row(outcome, against, self.cases))
@@ -125,20 +125,20 @@ class Evaluation:
     def _add_site_baselines(self, headline: Trial) -> None:
         if (self.cases["site"] == "").all():
             return
-        for outcome in [
-            each for each in self.outcomes if (each.features, each.protocol) == (headline.features, "patient")
-        ]:
+        main = [each for each in self.outcomes if (each.features, each.protocol) == (headline.features, "patient")]
+        for outcome in main:
             baseline = site_baseline(outcome.task, self.cases["site"].to_numpy(str))
             self.outcomes.append(baseline)
             self.compare(outcome, baseline)
-            gain = self.comparisons[-1]
-            if outcome.task.name == headline.task.name and not gain["low"] > 0:
-                ours, site = (auc(each.y, each.probabilities).mean() for each in (outcome, baseline))
+            gain, ours = self.comparisons[-1], metrics.auc_row(outcome, self.cases)
+            # Where sites say nothing, cross-validation puts their AUC below 0.5, which is too easy to beat.
+            if outcome.task.name == headline.task.name and not (gain["low"] > 0 and ours["auc_low"] > 0.5):
                 self.caveats.insert(
                     0,
-                    f"The model is not shown to beat knowing the site alone: on {outcome.task.name} its AUC is "
-                    f"{ours:.2f} and the site's is {site:.2f} (95% interval of the difference: {gain['low']:+.2f} to "
-                    f"{gain['high']:+.2f}).",
+                    f"The model is not shown to beat knowing the site alone. On {outcome.task.name} its AUC is "
+                    f"{ours['auc']:.2f} (95% interval {ours['auc_low']:.2f} to {ours['auc_high']:.2f}) and the site's "
+                    f"is {ours['auc'] - gain['difference']:.2f}; the difference lies between {gain['low']:+.2f} and "
+                    f"{gain['high']:+.2f}.",
                 )
 
     def _add_caveats(self, slides: pd.DataFrame) -> None:

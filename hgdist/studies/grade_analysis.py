@@ -1,14 +1,13 @@
 """The grading study's experiments (Basavanhally 2013, and its future work)."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from hgdist.learn.crossval import Outcome, Result, Trial, outcomes_by_part
-from hgdist.learn.design import Roster, Task, check_cohort
+from hgdist.learn.design import Roster, check_cohort
 from hgdist.learn.metrics import Row, auc_row, metric_row, spread
 from hgdist.learn.model import Model
 from hgdist.learn.multi_fov import MultiFovClassifier
@@ -20,8 +19,6 @@ from hgdist.studies.families import with_families
 from hgdist.studies.findings import Findings, Measured, Predictions
 from hgdist.studies.prediction import Evidence, predict_with, refuse_mismatch, rows_by_slide
 
-DEFAULTS: dict[str, Any] = {"cv": {"repeats": 20, "folds": 3}}
-PAPER: dict[str, Any] = {"forest": {"votes": True}}
 HEADLINE = "combined"
 
 
@@ -139,22 +136,19 @@ def _multi_resolution(study: Evaluation, pairs: list[Trial], multi_fov: list[Res
         return pd.DataFrame()
     results = study.run([replace(trial, data=data, keep_models=False) for trial in pairs])
     for fovs, resolutions in zip(multi_fov, results, strict=False):
-        for ours, theirs in zip(fovs[:2], resolutions[:2], strict=True):
-            if not isinstance(ours, Outcome) or not isinstance(theirs, Outcome):
-                continue
-            renamed = replace(theirs, features=f"{ours.features}_multi_resolution")
-            joined = Outcome(
-                ours.task, f"{ours.features}_joined", ours.protocol, (ours.probabilities + theirs.probabilities) / 2
-            )
-            study.outcomes += [renamed, joined]
+        for ours, theirs in zip(fovs.outcomes, resolutions.outcomes, strict=True):
+            alone = replace(theirs, features=f"{ours.features}_multi_resolution")
+            mean = (ours.probabilities + theirs.probabilities) / 2
+            joined = Outcome(ours.task, f"{ours.features}_joined", ours.protocol, mean)
+            study.outcomes += [alone, joined]
             if ours.protocol == "patient":
-                study.compare(ours, renamed)
+                study.compare(ours, alone)
                 study.compare(joined, ours)
     return _parts_alone(study, results, "mpp")
 
 
 def _note_sizes(study: Evaluation) -> None:
-    task: Task = study.plan.whole
+    task = study.plan.whole
     bags = study.data.bags[task.trained[study.evidence.case_of[study.data.bags["slide"]]]]
     whole_images = [f"{size:g}" for size, most in bags.groupby("part")["rows"].max().items() if most == 1]
     if len(whole_images) > 1:

@@ -1,12 +1,11 @@
 """The HER2 study's experiments (Mukundan 2019), judged by patient and, as the paper does, by tile."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hgdist.errors import InputError
+from hgdist.errors import TooFewError
 from hgdist.learn.agreement import calls
 from hgdist.learn.bags import Bags, RowClassifier
 from hgdist.learn.crossval import Outcome, Trial
@@ -25,8 +24,6 @@ from hgdist.studies.her2_figures import along_saturation, figure_tables
 from hgdist.studies.her2_pieces import Pieces, highest_slide, read_pieces
 from hgdist.studies.prediction import predict_with, refuse_mismatch
 
-DEFAULTS: dict[str, Any] = {"cv": {"repeats": 50, "folds": 5}}
-PAPER: dict[str, Any] = {"scoring": {"focal_share": 1.0}}
 HEADLINE = "all"
 LOSSES = {HEADLINE: "logistic", "svm": "svm"}
 CURVE_POINTS = (2, 3, 5, 7, 10, 14, 21)
@@ -80,8 +77,8 @@ def _evaluation(measured: Measured, pieces: Pieces, settings: Settings) -> Evalu
     )
     try:
         study = Evaluation(measured, pieces.evidence, settings, trained=settings.scoring.max_tiles, left_out=doubtful)
-    except InputError as error:
-        raise InputError(f"{error} {caveat}" if doubtful else str(error)) from None
+    except TooFewError as error:
+        raise TooFewError(f"{error} {caveat}" if doubtful else str(error)) from None
     study.caveats += [caveat] if doubtful else []
     return study
 
