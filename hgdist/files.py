@@ -105,7 +105,7 @@ def _explain(error: Exception, url: str) -> str:
 
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
     filesystem, path = locate(url)
-    return patiently(url, filesystem.cat_file, path, start, end)
+    return patiently(url, filesystem.cat_file, path, start=start, end=end)
 
 
 def write_bytes(url: str, data: bytes) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from hgdist.synthetic import write_slide
 from tests.benchmarks import harness
 
 TILE_PX = 256
@@ -31,6 +32,18 @@ def large():
 def core_biopsy():
     """40,000 × 30,000 pixels at 0.5 µm/px: two needle cores, about 1 × 15 mm each, on glass."""
     return _cached("core-biopsy", width=40_000, height=30_000, mpp=0.5, tissue_share=0.1, layout="cores")
+
+
+def small_images(count):
+    """500² pixels at 0.5 µm/px each, all different."""
+    sources = sorted((harness.data() / "tcga-grade" / "images").glob("*.png"))
+    paths = [harness.CACHE / "small" / f"small-{number}.tif" for number in range(count)]
+    for number, path in enumerate(paths):
+        if not path.exists():
+            variant, source = divmod(number, len(sources))
+            rgb = np.roll(_tissue(sources[source], variant % 8, 500, 0.5), 37 * (variant // 8), axis=0)
+            write_slide(path, np.ascontiguousarray(rgb), mpp=0.5, jpeg_quality=80)
+    return paths
 
 
 def _cached(name, **options):
