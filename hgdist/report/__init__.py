@@ -1,5 +1,21 @@
-"""One self-contained HTML report a run, and the same figures for notebooks."""
+"""One self-contained HTML report a run, and the same figures for notebooks.
 
-from hgdist.report.document import write_report
+Each function is imported on first use: a report of measurements alone needs no matplotlib, and the palette needs nothing.
+"""
 
-__all__ = ["write_report"]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hgdist.report.document import write_report
+    from hgdist.report.performance import plot_roc
+    from hgdist.report.show import show_slide
+
+__all__ = ["plot_roc", "show_slide", "write_report"]
+_MODULES = {"plot_roc": "performance", "show_slide": "show", "write_report": "document"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,70 @@
+"""What the HER2 study measured on one slide: its curves, its tile map and its stained pixels."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from hgdist.features.dab import SATURATIONS
+from hgdist.features.her2 import stain_masks
+from hgdist.imaging.geometry import Box
+from hgdist.pipeline.job import Slide
+from hgdist.report.fields import read_rows
+from hgdist.report.palette import SKY, VERMILION
+from hgdist.report.pictures import Picture, Scale, with_heat
+from hgdist.settings.tiles import Her2Settings
+from hgdist.store.slide import StoredSlide
+
+CURVE = [f"curve_s{saturation}" for saturation in SATURATIONS]
+OF_PIXELS = "Percentages are of pixels, not the guideline's percentages of tumour cells."
+AREA = "Area under the curve"
+MOST_MARKS = 12
+LEGEND = {"stained": VERMILION, "measured, not stained": SKY}
+
+
+def read_pieces(slide: StoredSlide) -> pd.DataFrame:
+    return read_rows(slide, "pieces", ["piece", "tiles", "x_um", "y_um", "curve_area", "focal_curve_area", *CURVE])
+
+
+def curves_of(pieces: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """label, saturation and mean: one curve a piece."""
+    saturations = np.tile(SATURATIONS, len(pieces)) / 100
+    columns = {"label": np.repeat(names, len(CURVE)), "saturation": saturations}
+    return pd.DataFrame(columns | {"mean": pieces[CURVE].to_numpy(float).ravel()})
+
+
+def tile_map(picture: Picture, tiles: pd.DataFrame, highest: float) -> Picture:
+    """Tiles coloured by their curve's area, with the pieces of tissue numbered if there are several."""
+    picture = with_heat(picture, tiles.assign(value=tiles["curve_area"]), Scale(AREA, 0, highest))
+    centres = tiles.assign(x=tiles["x_um"] + tiles["width_um"] / 2, y=tiles["y_um"] + tiles["height_um"] / 2)
+    centres = centres.groupby("piece")[["x", "y"]].median().head(MOST_MARKS)
+    marks = tuple((x, y, str(piece)) for piece, x, y in centres.itertuples())
+    return replace(picture, marks=marks if len(marks) > 1 else ())
+
+
+def with_stain(picture: Picture, slide: StoredSlide, tiles: pd.DataFrame) -> Picture:
+    """The masks of these tiles, made again from the pixels and settings that they were measured with."""
+    stage = slide.stages["tiles"]
+    mpp, settings = stage["resolution"], Her2Settings(**{k: stage[k] for k in Her2Settings.model_fields if k in stage})
+    pieces, pyramid = Slide(slide.image, slide.profile, slide.region).pieces, slide.image.pyramid()
+    left, top, right, bottom = (edge / mpp for edge in picture.bounds)
+    seen = Box(int(top), int(left), int(bottom) + 1, int(right) + 1)
+    masks = np.zeros((*seen.shape, 2), np.uint8)
+    for tile in tiles.itertuples():
+        edges = tile.y_um, tile.x_um, tile.y_um + tile.height_um, tile.x_um + tile.width_um
+        box = Box(*(round(edge / mpp) for edge in edges))
+        if min((part := box.clip(seen)).shape):
+            inside = pieces.sample(box, mpp) == tile.piece
+            inside &= slide.region.paint(box, mpp) if slide.region else True
+            found = stain_masks(pyramid.read(mpp, box), inside, slide.profile.glass, settings, mpp=mpp)
+            masks[part.within(seen).slices] = 255 * np.dstack(found)[part.within(box).slices]
+    shares = cv2.resize(
+        masks[: round(bottom - top) or 1, : round(right - left) or 1],
+        picture.box.shape[::-1],
+        interpolation=cv2.INTER_AREA,
+    ) / np.float32(255)
+    rgb = 128 + picture.in_grey().rgb / np.float32(2)
+    rgb += 0.35 * shares[..., :1] * (np.float32(SKY) - rgb)
+    rgb += shares[..., 1:] * (np.float32(VERMILION) - rgb)
+    return replace(picture, rgb=rgb.astype(np.uint8), legend=picture.legend | LEGEND)

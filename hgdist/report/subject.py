@@ -1,0 +1,115 @@
+"""All that a report is written from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hgdist.store.root import Store
+from hgdist.store.runs import Entry, Run
+from hgdist.store.slide import StoredSlide
+from hgdist.store.view import describe_slides
+
+if TYPE_CHECKING:
+    from hgdist.studies.findings import Findings
+
+UNLABELLED = "no label"
+ORDERS = (("low", "intermediate", "high"), ("0", "1+", "2+", "3+"), ("UDH", "DCIS"))
+
+
+@dataclass(frozen=True)
+class Subject:
+    store: Store
+    run: Run
+    findings: "Findings | None"
+    predictions: pd.DataFrame | None
+    flags: list[dict[str, str]]
+    caveats: list[str]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self.run.about
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.about["settings"]
+
+    @property
+    def study(self) -> str:
+        return self.settings["study"]
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return {entry.slide: entry for entry in self.run.manifest or ()}
+
+    @cached_property
+    def slides(self) -> pd.DataFrame:
+        """One row a slide, with its class under `label`. From a feature table, one row a slide or case of it."""
+        if not self.entries and self.predictions is not None:
+            rows = self.predictions[["slide", "patient", "case", "label"]]
+            return rows.assign(label=rows["label"].fillna(UNLABELLED), state="done", reason="")
+        entries = list(self.entries.values())
+        return describe_slides(entries).assign(label=[self.label_of(entry.slide) for entry in entries])
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The model's classes in their order, or else the cohort's."""
+        if self.predictions is not None:
+            return [name[2:] for name in self.predictions if name.startswith("p_")]
+        return in_order(set(self.slides["label"]) - {UNLABELLED})
+
+    @property
+    def is_ordered(self) -> bool:
+        return len(self.classes) == 2 or any(set(self.classes) <= set(order) for order in ORDERS)
+
+    @property
+    def is_synthetic(self) -> bool:
+        return bool(self.about.get("synthetic")) or any("synthetic" in e.columns for e in self.entries.values())
+
+    @property
+    def headline(self) -> pd.Series:
+        assert self.findings
+        return self.findings.metrics.iloc[0]
+
+    def table(self, name: str, **equal: Any) -> pd.DataFrame:
+        """A table of the findings, or its rows with these values. Empty if the run has none."""
+        table = self.findings.tables.get(name, pd.DataFrame()) if self.findings else pd.DataFrame()
+        return where(table, **equal) if len(table) else table
+
+    def in_state(self, state: str) -> list[str]:
+        return [name for name, entry in self.entries.items() if entry.state == state]
+
+    def label_of(self, slide: str) -> str:
+        label = self.entries[slide].columns.get(self.settings["label"])
+        return UNLABELLED if pd.isna(label) or label == "" else str(label)
+
+    def title_of(self, slide: str) -> str:
+        return slide if self.label_of(slide) == UNLABELLED else f"{slide}, labelled {self.label_of(slide)}"
+
+    def slide(self, name: str) -> StoredSlide:
+        return StoredSlide(self.store, self.entries[name], self.about["stages"])
+
+    def examples(self, most: int) -> list[str]:
+        """Measured slides spread evenly through each class, whatever they look like."""
+        done = sorted(self.in_state("done"), key=lambda name: (_place(self.label_of(name)), name))
+        labels = pd.Series([self.label_of(name) for name in done], dtype=object)
+        groups = sorted(labels.groupby(labels).indices.values(), key=lambda group: group[0])
+        each = -(-most // max(len(groups), 1))
+        picks = [group[np.unique((np.arange(each) + 0.5) * len(group) // each).astype(int)] for group in groups]
+        by_turns = [pick[turn] for turn in range(each) for pick in picks if turn < len(pick)]
+        return done if len(done) <= most else [done[number] for number in sorted(by_turns[:most])]
+
+
+def where(table: pd.DataFrame, **equal: Any) -> pd.DataFrame:
+    return table[(table[list(equal)] == list(equal.values())).all(axis=1)] if equal else table
+
+
+def in_order(labels: set[str]) -> list[str]:
+    return sorted(labels, key=_place)
+
+
+def _place(label: str) -> tuple[int, str]:
+    known = [name for order in ORDERS for name in order]
+    return (known.index(label) if label in known else len(known) + (label == UNLABELLED)), label

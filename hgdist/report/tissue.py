@@ -1,0 +1,169 @@
+"""The sections that show tissue: what was found on it, and what the model made of it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from hgdist.report.blocks import Block, Gallery, Table, attempt
+from hgdist.report.fields import bounds_of, dense_field, read_fields, with_sides
+from hgdist.report.pictures import Bounds, Picture, Scale, read_picture, with_heat, with_nuclei, with_tissue
+from hgdist.report.subject import Subject, where
+from hgdist.report.wording import count, length
+
+OVERLAID_SLIDES, MAPPED_SLIDES, PICTURED_MISTAKES, LISTED_MISTAKES = 4, 3, 4, 10
+FIELD_PX, OVERVIEW_PX, SMALL_PX = 720, 480, 360
+MOST_SIZES = 5
+
+
+def overlays(subject: Subject) -> Iterator[Block]:
+    if "nuclei" in subject.about["stages"] and (names := subject.examples(OVERLAID_SLIDES)):
+        yield (
+            f"{_chosen(subject, names)} Each field is among its slide's densest. Features are measured on the nuclei "
+            "outlined as epithelial, which a segmenter does not divide into benign and malignant."
+        )
+        for name in names:
+            yield from attempt(f"Slide {name}", _overlay, subject, name)
+
+
+def _chosen(subject: Subject, names: list[str]) -> str:
+    done = len(subject.in_state("done"))
+    return (
+        "Every slide is shown."
+        if len(names) == done
+        else f"{len(names)} of {done:,} slides, taken evenly from the cohort."
+    )
+
+
+def _overlay(subject: Subject, name: str) -> Iterator[Block]:
+    slide = subject.slide(name)
+    bounds = dense_field(slide)
+    whole = with_tissue(read_picture(slide, Bounds.of(slide), OVERVIEW_PX), slide).with_frames([bounds], "field shown")
+    field = read_picture(slide, bounds, FIELD_PX)
+    found = f"The slide: {slide.entry.facts['nuclei']:,} nuclei"
+    pictures = [(whole, found), (field, "The field as scanned"), (with_nuclei(field, slide), "Its nuclei, by type")]
+    yield Gallery(subject.title_of(name), pictures)
+
+
+def heat_maps(subject: Subject) -> Iterator[Block]:
+    if subject.entries and len(scores := subject.table("row_scores")):
+        yield (
+            "Each field is scored by a model that was not trained on its patient. Grey tissue holds no field that "
+            "counts. The slides are the surest of each class, then the worst mistakes."
+        )
+        for shown_as, most in (("most confident", min(len(subject.classes), 4)), ("worst mistake", 2)):
+            for name in where(scores, shown_as=shown_as)["slide"].unique()[:most]:
+                yield from attempt(f"Slide {name}", _score_maps, subject, name, where(scores, slide=name))
+    elif "fovs" in subject.about["stages"] and (names := subject.examples(MAPPED_SLIDES)):
+        yield f"The density of epithelial nuclei in each field of view. {_chosen(subject, names)}"
+        for name in names:
+            yield from attempt(f"Slide {name}", _density_maps, subject, name)
+
+
+def _density_maps(subject: Subject, name: str) -> Iterator[Block]:
+    fields = read_fields(subject.slide(name), "fovs", ["nuclei", "tissue_um2"])
+    fields["value"] = 1e6 * fields["nuclei"] / fields["tissue_um2"]
+    scale = Scale("Nuclei per mm² of tissue", 0, Scale.around("", fields["value"]).high)
+    yield _maps(subject, name, subject.title_of(name), fields, scale)
+
+
+def _score_maps(subject: Subject, name: str, scores: pd.DataFrame) -> Iterator[Block]:
+    assert subject.predictions is not None
+    classes, label = subject.classes, subject.label_of(name)
+    if subject.is_ordered:
+        value = _probabilities(subject, scores) @ np.linspace(0, 1, len(classes))
+        scale = Scale("The model leans to", 0, 1, tuple(each.replace("2+", "2+ (equivocal)") for each in classes))
+    else:
+        value, scale = scores[f"p_{label}"], Scale(f"Probability of {label}", 0, 1)
+    title = f"{subject.title_of(name)}, predicted {where(subject.predictions, slide=name)['predicted'].iloc[0]}"
+    yield _maps(subject, name, title, with_sides(scores, subject.slide(name)).assign(value=value), scale)
+
+
+def _maps(subject: Subject, name: str, title: str, fields: pd.DataFrame, scale: Scale) -> Gallery:
+    slide = subject.slide(name)
+    whole = read_picture(slide, Bounds.of(slide), SMALL_PX)
+    sizes = list(fields.groupby("size_um"))[:MOST_SIZES][::-1] if "size_um" in fields else [(0, fields)]
+    maps = [
+        (
+            with_heat(whole, rows, scale),
+            f"{length(size)}: {count(len(rows), 'FOV')}" if size else count(len(rows), "tile"),
+        )
+        for size, rows in sizes
+    ]
+    return Gallery(title, [(whole, "As scanned"), *maps], across=max(len(maps) + 1, 4))
+
+
+def confident_fields(subject: Subject) -> Iterator[Block]:
+    if not subject.entries or not len(scores := subject.table("row_scores")):
+        return
+    if "size_um" in scores:
+        scores = where(scores, size_um=scores["size_um"].min())
+    yield f"From the smallest fields of the {count(scores['slide'].nunique(), 'slide')} that the model was surest of or most wrong about."
+    probabilities = _probabilities(subject, scores)
+    scores = scores.assign(p=probabilities.max(axis=1), call=np.array(subject.classes)[probabilities.argmax(axis=1)])
+    ranked = scores.sort_values("p", ascending=False, kind="stable")
+    surest = ranked.drop_duplicates(["slide", "call"]).groupby("call").head(2 if len(subject.classes) < 4 else 1)
+    surest = surest.head(6).sort_values("call", key=lambda calls: calls.map(subject.classes.index), kind="stable")
+    for title, rows in (("Most confident", surest), ("Least confident", ranked[::-1].drop_duplicates("slide"))):
+        yield from attempt(f"{title} fields", _fields, subject, title, rows.head(len(surest)))
+
+
+def _fields(subject: Subject, title: str, rows: pd.DataFrame) -> Iterator[Block]:
+    pictures = []
+    for number, row in enumerate(rows.itertuples()):
+        slide = subject.slide(row.slide)
+        bounds = bounds_of(with_sides(rows, slide).iloc[number], slide)
+        caption = (
+            f"{row.p:.0%} {row.call}. From {subject.title_of(row.slide)}, at x {row.x_um:,.0f}, y {row.y_um:,.0f} µm"
+        )
+        pictures.append((read_picture(slide, bounds, OVERVIEW_PX), caption))
+    yield Gallery(title, pictures, across=3 if len(rows) > 4 else 4)
+
+
+def mistakes(subject: Subject) -> Iterator[Block]:
+    if not subject.findings:
+        return
+    rows = subject.findings.predictions
+    rows = rows[rows["source"].isin(["cross-validation", "external"]) & rows["predicted"].notna()]
+    wrong = rows[(rows["predicted"] != rows["label"]) & rows["label"].isin(subject.classes)]
+    if not len(wrong):
+        yield f"With scores averaged over the repeats, all {len(rows):,} tested slides are predicted as labelled."
+        return
+    own = _probabilities(subject, wrong)[np.arange(len(wrong)), wrong["label"].map(subject.classes.index)]
+    wrong = wrong.iloc[np.argsort(own, kind="stable")]
+    caption = f"{len(wrong):,} of {len(rows):,} are predicted otherwise than labelled, the surest first. Check their labels too."
+    yield _prediction_table(subject, "mistakes", caption, wrong, most=LISTED_MISTAKES)
+    if subject.entries:
+        yield from attempt("The mistaken slides", _mistaken, subject, wrong.head(PICTURED_MISTAKES))
+
+
+def _mistaken(subject: Subject, rows: pd.DataFrame) -> Iterator[Block]:
+    def glimpse(name: str) -> Picture:
+        slide = subject.slide(name)
+        return read_picture(slide, dense_field(slide) if slide.has("nuclei") else Bounds.of(slide), OVERVIEW_PX)
+
+    captions = [f"{subject.title_of(row.slide)}, predicted {row.predicted}" for row in rows.itertuples()]
+    yield Gallery("", list(zip(map(glimpse, rows["slide"]), captions, strict=True)), across=4)
+
+
+def predictions(subject: Subject) -> Iterator[Block]:
+    if subject.predictions is not None:
+        caption = "Each slide's prediction" + " (2+ is equivocal)" * ("2+" in subject.classes)
+        yield _prediction_table(
+            subject, "predictions", caption, subject.predictions, folded=bool(subject.findings), most=100
+        )
+
+
+def _prediction_table(
+    subject: Subject, name: str, caption: str, rows: pd.DataFrame, *, most: int, folded: bool = False
+) -> Table:
+    columns: dict[str, str | tuple[str, str]] = {"slide": "Slide", "patient": "Patient", "label": "Label"}
+    columns |= {"predicted": "Predicted"} | {f"p_{each}": (f"P({each})", ".2f") for each in subject.classes[:8]}
+    columns |= {"source": "Source", "distance": ("Distance from training, sd", ".1f"), "note": "Note"}
+    if rows["patient"].equals(rows["slide"]):
+        del columns["patient"]
+    return Table(name, caption, rows, columns, folded, most)
+
+
+def _probabilities(subject: Subject, rows: pd.DataFrame) -> np.ndarray:
+    return rows[[f"p_{name}" for name in subject.classes]].to_numpy(float)
