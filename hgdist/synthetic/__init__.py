@@ -34,8 +34,8 @@ _UDH = ({"diagnosis": "UDH", "grade": ""}, 0.3)
 _RECIPES = {
     "grade": _Recipe(
         draw_he,
-        (({"grade": "low"}, 0.3), ({"grade": "intermediate"}, 0.5), ({"grade": "high"}, 0.7)),
-        spread=0.22,
+        (({"grade": "low"}, 0.2), ({"grade": "intermediate"}, 0.5), ({"grade": "high"}, 0.8)),
+        spread=0.23,
         mpp=0.5,
         patients=27,
         side_um=600,
