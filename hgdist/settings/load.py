@@ -26,8 +26,8 @@ def load_settings(
 ) -> Settings:
     """Check and merge every source. `layers` gives the defaults of a study and preset; an option of None is unset."""
     problems: list[str] = []
-    given = _flatten(_read_config(config)) | _read_overrides(overrides, problems)
-    given |= _flatten({key: value for key, value in options.items() if value is not None})
+    given = flatten(_read_config(config)) | _read_overrides(overrides, problems)
+    given |= flatten({key: value for key, value in options.items() if value is not None})
     known = dict(_fields(Settings))
     problems += [_describe_unknown(key, list(known)) for key in given if key not in known]
     given = {key: _coerce(value, known[key]) for key, value in given.items() if key in known}
@@ -37,7 +37,7 @@ def load_settings(
     study, preset = (given.get(key, known[key].default) for key in ("study", "preset"))
     defaults = {}
     try:
-        defaults = _flatten(layers(str(study), preset if preset in get_args(known["preset"].annotation) else "best"))
+        defaults = flatten(layers(str(study), preset if preset in get_args(known["preset"].annotation) else "best"))
     except InputError as error:
         problems.append(str(error))
     try:
@@ -51,7 +51,7 @@ def load_settings(
 
 def describe_settings() -> list[tuple[str, Any, str]]:
     """Each setting's dotted key, its default before any study changes it, and its meaning."""
-    defaults = _flatten(Settings.model_validate({}).model_dump(mode="json"))
+    defaults = flatten(Settings.model_validate({}).model_dump(mode="json"))
     return [(key, defaults[key], " ".join((field.description or "").split())) for key, field in _fields(Settings)]
 
 
@@ -63,14 +63,14 @@ def _fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
             yield prefix + name, field
 
 
-def _flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
+def flatten(values: Mapping[str, Any] | BaseModel, prefix: str = "") -> dict[str, Any]:
     """Values by dotted key. Of a settings object only what was set counts, so that a study's defaults still apply."""
     if prefix.count(".") > 8:
         raise InputError(f"The settings are nested too deeply at {prefix.rstrip('.')}.")
     flat: dict[str, Any] = {}
     for name, value in (values.model_dump(exclude_unset=True) if isinstance(values, BaseModel) else values).items():
         key = prefix + str(name).strip().lower().replace("-", "_")
-        entries = _flatten(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else {key: value}
+        entries = flatten(value, f"{key}.") if isinstance(value, Mapping | BaseModel) else {key: value}
         if twice := entries.keys() & flat.keys():
             raise InputError(f"The setting {min(twice)} is given twice, in two spellings. Keep one.")
         flat |= entries
@@ -114,12 +114,12 @@ def _read_config(config: Config | None) -> Mapping[str, Any] | Settings:
 
 def _read_overrides(overrides: Sequence[str] | Mapping[str, Any], problems: list[str]) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
-        return _flatten(overrides)
+        return flatten(overrides)
     flat: dict[str, Any] = {}
     for pair in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, value = pair.partition("=")
         if equals:
-            flat |= _flatten({key: value.strip()})
+            flat |= flatten({key: value.strip()})
         else:
             problems.append(f"{pair!r} is not KEY=VALUE, such as cv.folds=5")
     return flat
