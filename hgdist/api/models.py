@@ -11,7 +11,7 @@ from hgdist.errors import InputError, StoreError
 from hgdist.features.feature import Feature
 from hgdist.learn.model import MAX_BYTES, Model
 from hgdist.pipeline.recipe import LABELS, REGIONS
-from hgdist.settings.load import _flatten as flatten
+from hgdist.settings.load import flatten
 from hgdist.store.root import current_entries
 from hgdist.store.view import View
 from hgdist.studies import get_study
