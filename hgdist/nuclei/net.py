@@ -39,7 +39,8 @@ def segmenter(settings: NetSettings) -> Segmenter:
         mpp=MPP,
         halo_um=_reach_px(weights) * MPP + reach_um(settings),
         parameters=settings.model_dump(mode="json") | {"weights": hashlib.sha256(weights).hexdigest()},
-        segment=partial(_segment, weights=weights, settings=settings),
+        # The segmenter is sent to workers, which have the shipped weights but may not have a lab's own.
+        segment=partial(_segment, own_weights=weights if settings.weights else None, settings=settings),
     )
 
 
@@ -80,8 +81,8 @@ def predict(rgb: np.ndarray, weights: bytes, *, tile_px: int = TILE_PX) -> Maps:
     return Maps(cells, types, (rgb.shape[0], rgb.shape[1]))
 
 
-def _segment(rgb: np.ndarray, profile: "Profile", *, weights: bytes, settings: NetSettings) -> Segmentation:
-    maps = predict(rgb, weights)
+def _segment(rgb: np.ndarray, profile: "Profile", *, own_weights: bytes | None, settings: NetSettings) -> Segmentation:
+    maps = predict(rgb, own_weights or SHIPPED_WEIGHTS.read_bytes())
     return gather(maps, find_peaks(maps, settings), settings)[0]
 
 
