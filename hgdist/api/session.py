@@ -90,6 +90,7 @@ def session(
         about |= {"notes": list(notes), "versions": versions, "stages": {}, "timings": current.timings}
         with run.running(command=command, settings=settings, **about):
             if not is_own:
-                check_workers(client, f"{run.url}/run.json")
+                with progress("Waiting for workers, and checking them"):
+                    check_workers(client, f"{run.url}/run.json")
             yield current
             run.about["threads"] = sum(client.nthreads().values())
