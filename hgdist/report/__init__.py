@@ -1,6 +1,6 @@
 """One self-contained HTML report a run, and the same figures for notebooks.
 
-Each function is imported on first use: a report of measurements alone needs no matplotlib, and the palette needs nothing.
+Each function is imported on first use, since a report of measurements alone needs no matplotlib.
 """
 
 from importlib import import_module

@@ -33,6 +33,7 @@ class Curve:
     """A table's cell that holds a small plot of percentages."""
 
     values: Sequence[float]
+    top: int
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from hgdist.report.palette import SERIES, css
 from hgdist.report.wording import set_name, task_name
 
 GREY = "#6b7280"
-MOST_PANELS = 6
+MOST_TASKS = 9
 MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", ":")
 STYLE: dict[Any, Any] = {
@@ -91,8 +91,14 @@ def panels(
     return figure, axes
 
 
+def first_tasks(table: pd.DataFrame, most: int = MOST_TASKS) -> pd.DataFrame:
+    """The rows of as many tasks as a figure has room for. The task of all classes is always one."""
+    tasks = sorted(table["task"].unique(), key=lambda task: task != "all_classes")
+    return table[table["task"].isin(tasks[:most])]
+
+
 def by_task(table: pd.DataFrame, **layout: Any) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
-    groups = list(table.groupby("task", sort=False))[:MOST_PANELS]
+    groups = list(first_tasks(table).groupby("task", sort=False))
     figure, axes = panels(len(groups), **layout)
     for each, (task, _) in zip(axes, groups, strict=True):
         each.set_title(plain(task_name(task)))
@@ -158,4 +164,4 @@ def staining_curves(axes: Axes, curves: pd.DataFrame) -> None:
         axes.annotate(f"{level}%", (0.5, level), ha="right", va="bottom", color=GREY, fontsize=8)
     axes.set(xlabel="Saturation threshold", ylabel="Stained pixels (%), not cells", xlim=(0.1, 0.5))
     axes.set_xticks([0.1, 0.2, 0.3, 0.4, 0.5])
-    axes.set_ylim(0, max(35, axes.get_ylim()[1]))
+    axes.set_ylim(-1, max(35, axes.get_ylim()[1]))

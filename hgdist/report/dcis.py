@@ -37,9 +37,10 @@ def experiments(subject: Subject) -> Iterator[Block]:
         caption = "Each kind of feature and each colour channel alone, cross-validated. Bars are 95% intervals."
         yield Chart("ablations", caption, ablations[["features", "auc", "auc_low", "auc_high"]], _ablations)
     if len(nuclei := _sample_nuclei(subject)):
+        slides = count(nuclei["slide"].nunique(), "slide")
         caption = (
-            f"Perimeter and circularity of {len(nuclei):,} nuclei sampled from {count(nuclei['slide'].nunique(), 'slide')}. "
-            "The lines enclose a quarter, a half and three quarters of each class's nuclei."
+            f"Perimeter and circularity of {len(nuclei):,} nuclei sampled from {slides}. The lines enclose a quarter, "
+            "a half and three quarters of each class's nuclei."
         )
         yield Chart("perimeter-circularity", caption, nuclei, _density)
 
@@ -66,7 +67,7 @@ def _path(table: pd.DataFrame) -> Figure:
             row = rows[rows[column]].iloc[0]
             label = f"{name}: {count(row['active'], 'feature')}"
             axes.axvline(np.log10(row["lambda"]), **charts.line(number), linewidth=1, **series(label))
-        axes.set(xlabel="log₁₀ λ", ylabel="AUC", ylim=(min(0.45, auc.min()), 1.01))
+        axes.set(xlabel="log₁₀ λ", ylabel="AUC", ylim=(min(0.3, auc.min()), 1.01))
         charts.legend(axes, loc="lower left", frameon=True, edgecolor="none")
     return figure
 

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Iterable
 from importlib import import_module
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -31,10 +32,14 @@ def write_report(
     predictions: pd.DataFrame | None,
     flags: list[dict[str, str]],
     caveats: list[str],
+    scores_of: Callable[[str], pd.DataFrame] | None = None,
 ) -> str:
-    """Write report.html and its figures into the folder of the view's run, and return its URL."""
+    """Write report.html and its figures into the folder of the view's run, and return its URL.
+
+    `scores_of` gives a saved model's scores for each FOV or tile of a slide, for heat maps where there are no findings.
+    """
     assert view.pinned
-    subject = Subject(view.store, view.pinned, findings, predictions, flags, caveats)
+    subject = Subject(view.store, view.pinned, findings, predictions, flags, caveats, scores_of)
     sections, saved = [], dict[str, bytes]()
     for title, write in _outline(subject).items():
         blocks = [_saved(block, saved) for block in attempt("This section", write, subject) if not _is_empty(block)]
@@ -67,8 +72,9 @@ def _outline(subject: Subject) -> dict[str, Writer]:
         outline["Experiments"] = import_module(f"hgdist.report.{subject.study}").experiments
         outline["Heat maps"] = tissue.heat_maps
         outline["Confident and doubtful fields"] = tissue.confident_fields
-        outline["Worst mistakes"] = tissue.mistakes
-    outline["Predictions"] = tissue.predictions
+        outline["Worst mistakes"] = lambda subject: chain(tissue.mistakes(subject), tissue.predictions(subject))
+    else:
+        outline["Predictions"] = tissue.predictions
     if subject.study == "her2":
         from hgdist.report.pieces import staining
 

@@ -42,7 +42,7 @@ def methods(subject: Subject) -> Iterator[Block]:
 
 def _measuring(subject: Subject) -> Iterator[str]:
     settings, done = subject.settings, subject.in_state("done")
-    yield f"Tissue was told from glass, pen and blur on each slide, and measured at {settings['resolution']:g} µm a pixel."
+    yield f"Tissue, less any pen and blur, was measured at {settings['resolution']:g} µm a pixel."
     if outlined := sum("regions" in subject.entries[name].results for name in done):
         yield f"On {count(outlined, 'slide')}, only the regions drawn were measured."
     if subject.study == "her2":
@@ -59,7 +59,8 @@ def _measuring(subject: Subject) -> Iterator[str]:
     if subject.study == "dcis":
         yield (
             "The shape, intensity and texture of each whole epithelial nucleus were measured in eight colour channels "
-            f"({settings['morphometry']['levels']} grey levels), and pooled over each case as means and standard deviations."
+            f"({settings['morphometry']['levels']} grey levels), and pooled over each case as means and "
+            "standard deviations."
         )
         return
     yield (
@@ -86,10 +87,11 @@ def _learning(subject: Subject) -> Iterator[str]:
 
 def _forests(settings: Settings) -> str:
     forest = settings["forest"]
+    averaged = "votes" if forest["votes"] else "probabilities"
     return (
         f"For each FOV size, minimum redundancy maximum relevance chose {count(forest['features'], 'feature')} for a "
-        f"random forest of {count(forest['trees'], 'tree')}. The FOVs' {'votes' if forest['votes'] else 'probabilities'} "
-        "were averaged within each size, then over the sizes."
+        f"random forest of {count(forest['trees'], 'tree')}. The FOVs' {averaged} were averaged within each size, "
+        "then over the sizes."
     )
 
 

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 NAMES = ["task", "features", "protocol"]
 NAME_COLUMNS: dict[str, str | tuple[str, str]] = {"task": "Task", "features": "Features", "protocol": "Tested"}
-# Ablations and their like have figures of their own.
-MAIN_SETS = ("combined", "architecture", "texture", "all", "svm", "site")
 MOST_CLASSES = 12
 ROC = (
     "Mean ROC curves over the repeats, each with its AUC. The band is one standard deviation over repeats of the first "
@@ -42,9 +40,9 @@ def metrics(subject: Subject) -> Iterator[Block]:
     caption = "The first row is the headline, fixed beforehand. The sd is over repeats, and is no interval."
     if (rows["protocol"] == "paper").any():
         caption += " Rows tested as in the paper are optimistic, and are given only for comparison with it."
-    is_main = rows["features"].isin(MAIN_SETS)
+    is_main = _is_main(rows)
     yield Table("metrics", caption, shown[is_main], NAME_COLUMNS | main)
-    yield Table("other-metrics", "The other models", shown[~is_main], NAME_COLUMNS | main, folded=True)
+    yield Table("other-metrics", "The other models", shown[~is_main], NAME_COLUMNS | main, subject.study != "grade")
     more = {"kappa": ("Kappa", ""), "balanced_accuracy": ("Balanced accuracy", ".0%"), "brier": ("Brier", ".3f")}
     more |= {"within_site_auc": ("AUC within sites", ".2f"), "p_value": ("p, against 0.5", "")}
     more |= {"permutation_p": ("p, permuted", ".3f")}
@@ -64,6 +62,8 @@ def metrics(subject: Subject) -> Iterator[Block]:
 def curves(subject: Subject) -> Iterator[Block]:
     assert subject.findings
     features = subject.headline["features"]
+    if subject.findings.metrics["task"].nunique() > charts.MOST_TASKS:
+        yield "The figures have room for only some of the tasks. Their CSV files hold all."
     if len(subject.table("roc")):
         yield Chart("roc", ROC, _roc_data(subject.findings), _roc)
     if len(subject.classes) <= MOST_CLASSES:
@@ -92,19 +92,23 @@ def selected_features(subject: Subject) -> Iterator[Block]:
     if len(cumulative := subject.table("cumulative")):
         chosen = chosen.merge(cumulative[["task", "features", "rank", "accuracy"]], how="left")
     chosen = chosen.assign(meaning=chosen["meaning"].where(chosen["meaning"] != chosen["feature"]))
-    yield (
-        "These are the features of the model fitted to every training case. “Folds” is the share of cross-validation "
-        "folds that chose a feature too: where it is low, others would have served as well."
-    )
+    if subject.study == "her2":
+        yield "The model uses every feature. These weigh most for or against each score (2+ is equivocal)."
+        chosen = chosen.drop(columns="frequency")
+    else:
+        yield (
+            "These are the features of the model fitted to every training case. “Folds” is the share of "
+            "cross-validation folds that chose a feature too: where it is low, others would have served as well."
+        )
     columns: dict[str, str | tuple[str, str]] = {"size_um": ("FOV, µm", ",.0f"), "rank": ("Rank", ".0f")}
     columns |= {"feature": "Feature", "meaning": "Meaning", "family": "Kind", "channel": "Channel"}
-    columns |= {"weight": ("Weight per sd", "+.2f"), "class": "For", "frequency": ("Folds", ".0%")}
+    columns |= {"weight": ("Weight per sd", "+.3f"), "class": "For", "frequency": ("Folds", ".0%")}
     columns |= {"accuracy": ("Accuracy to this rank", ".0%")}
-    groups = chosen[chosen["features"].isin(MAIN_SETS)].groupby(["task", "features"], sort=False)
-    for number, ((task, features), rows) in enumerate(list(groups)[: 2 * charts.MOST_PANELS]):
+    groups = charts.first_tasks(chosen[_is_main(chosen)]).groupby(["task", "features"], sort=False)
+    for number, ((task, features), rows) in enumerate(groups):
         is_headline = (task, features) == (headline["task"], headline["features"])
         if rows["class"].nunique() > 1:
-            rows = rows.groupby("class", sort=False).head(6)
+            rows = rows.groupby("class", sort=False).head(4)
         caption = f"{task_name(task)}: {set_name(features)}"
         yield Table(f"features-{number + 1}", caption, rows, columns, folded=not is_headline, most=30)
 
@@ -117,13 +121,19 @@ def plot_roc(findings: "Findings") -> Figure:
     return _roc(_roc_data(findings))
 
 
+def _is_main(rows: pd.DataFrame) -> pd.Series:
+    """Ablations and their like have tables and figures of their own."""
+    is_grade = rows["features"].eq("combined").any()
+    return rows["features"].isin(["site", *(("combined", "architecture", "texture") if is_grade else ("all", "svm"))])
+
+
 def _equivocal(subject: Subject) -> str:
     return " 2+ is equivocal." if "2+" in subject.classes else ""
 
 
 def _roc_data(findings: "Findings") -> pd.DataFrame:
     rows = findings.metrics[[*NAMES, "auc"]].merge(findings.tables["roc"], on=NAMES)
-    return rows[rows["features"].isin(MAIN_SETS)]
+    return rows[_is_main(rows)]
 
 
 def _roc(table: pd.DataFrame) -> Figure:
@@ -144,7 +154,7 @@ def _roc(table: pd.DataFrame) -> Figure:
 
 
 def _confusion(table: pd.DataFrame) -> Figure:
-    groups = list(table.groupby(["task", "protocol"], sort=False))[:8]
+    groups = list(charts.first_tasks(table).groupby(["task", "protocol"], sort=False))
     side = max(1.5, 0.45 * table["actual"].nunique())
     figure, grid = charts.panels(len(groups), across=4 if side < 2 else 2, width=side, height=side, left=0.75)
     for axes, ((task, protocol), rows) in zip(grid, groups, strict=True):
@@ -182,12 +192,16 @@ def _case_scores(classes: list[str], cases: pd.DataFrame) -> Figure:
 
 
 def _calibration(table: pd.DataFrame) -> Figure:
-    figure, parts = charts.by_task(table, across=4, width=1.65, height=1.65)
+    side = 1.7 if table["task"].nunique() > 2 else 2.2
+    figure, parts = charts.by_task(charts.first_tasks(table, 4), across=4, width=side, height=side)
     for axes, rows in parts:
         charts.unit_square(axes, "Stated probability", "Observed share")
         for number, (name, bins) in enumerate(rows.groupby("class", sort=False)):
             axes.plot(bins["predicted"], bins["observed"], **charts.line(number), linewidth=1, **series(name))
             sizes = 6 + 50 * bins["n"] / rows["n"].max()
             axes.scatter(bins["predicted"], bins["observed"], sizes, color=charts.colour(number), clip_on=False)
-        charts.legend(axes, loc="upper left", borderaxespad=0)
+        if rows["class"].nunique() > 1:
+            charts.legend(axes, loc="upper left", borderaxespad=0)
+        else:
+            axes.set_xlabel(f"Probability of {plain(name, 14)}")
     return figure

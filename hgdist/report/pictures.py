@@ -10,13 +10,13 @@ import pandas as pd
 
 from hgdist.imaging.geometry import Box
 from hgdist.nuclei.segmenter import TYPES
-from hgdist.report.palette import BLACK, BLUE, GREEN, TYPE_COLOURS, Colour
+from hgdist.report.palette import BLACK, BLUE, TYPE_COLOURS, VERMILION, Colour
 from hgdist.store.slide import StoredSlide
 
 SUBPIXEL_BITS = 4
 # Outlines of nuclei whose centroids lie this far outside a picture may still reach into it.
 NUCLEUS_REACH_UM = 25
-HEAT_OPACITY = 0.72
+HEAT_OPACITY = 0.75
 VIRIDIS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(256, 3)[:, ::-1]
 
 
@@ -37,6 +37,17 @@ class Bounds(NamedTuple):
         left = max(self.left, min(x - side / 2, self.right - side))
         top = max(self.top, min(y - side / 2, self.bottom - side))
         return Bounds(left, top, min(left + side, self.right), min(top + side, self.bottom))
+
+    def around(self, fields: pd.DataFrame) -> "Bounds":
+        """The part that holds these fields, with a margin."""
+        x, y, width, height = (fields[name] for name in ("x_um", "y_um", "width_um", "height_um"))
+        left, top, right, bottom = x.min(), y.min(), (x + width).max(), (y + height).max()
+        margin = max(0.05 * max(right - left, bottom - top), width.max())
+        low, high = (
+            np.maximum(self[:2], (left - margin, top - margin)),
+            np.minimum(self[2:], (right + margin, bottom + margin)),
+        )
+        return Bounds(*low, *high)
 
     @property
     def side(self) -> float:
@@ -142,12 +153,12 @@ def with_tissue(picture: Picture, slide: StoredSlide) -> Picture:
     tissue = slide.profile.tissue.sample(picture.box, picture.mpp).astype(np.uint8)
     contours, _ = cv2.findContours(tissue, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     corner = np.array([picture.box.left, picture.box.top]) + 0.5
-    picture = picture.with_lines([(ring[:, 0] + corner) * picture.mpp for ring in contours], GREEN, "usable tissue", 1)
-    return picture.with_lines(slide.region.rings(), BLUE, "drawn region") if slide.region else picture
+    picture = picture.with_lines([(ring[:, 0] + corner) * picture.mpp for ring in contours], BLUE, "usable tissue", 1)
+    return picture.with_lines(slide.region.rings(), VERMILION, "drawn region") if slide.region else picture
 
 
-def with_heat(picture: Picture, fields: pd.DataFrame, scale: Scale) -> Picture:
-    """Colour each field (x_um, y_um, width_um, height_um, value) over the tissue in grey."""
+def with_heat(picture: Picture, slide: StoredSlide, fields: pd.DataFrame, scale: Scale) -> Picture:
+    """Colour the tissue of each field (x_um, y_um, width_um, height_um, value), on the slide in grey."""
     grey = picture.in_grey().rgb
     heat = grey.copy()
     fields = fields[np.isfinite(fields["value"])]
@@ -155,4 +166,7 @@ def with_heat(picture: Picture, fields: pd.DataFrame, scale: Scale) -> Picture:
     x, y, width, height = fields[["x_um", "y_um", "width_um", "height_um"]].to_numpy(float).T / picture.mpp
     for edges, shade in zip(np.rint([y, x, y + height, x + width]).astype(int).T.tolist(), shades, strict=True):
         heat[Box(*edges).clip(picture.box).within(picture.box).slices] = VIRIDIS[shade]
+    measured = slide.profile.tissue.sample(picture.box, picture.mpp)
+    measured &= slide.region.paint(picture.box, picture.mpp) if slide.region else True
+    heat = np.where(measured[..., None], heat, grey)
     return replace(picture, rgb=cv2.addWeighted(heat, HEAT_OPACITY, grey, 1 - HEAT_OPACITY, 0), scale=scale)

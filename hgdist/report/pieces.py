@@ -1,5 +1,6 @@
 """The section on HER2 staining, for each piece of tissue. It gives no score."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +13,9 @@ from hgdist.report.staining import CURVE, OF_PIXELS, read_pieces, tile_map, with
 from hgdist.report.subject import UNLABELLED, Subject
 
 LISTED_SLIDES, PICTURED_SLIDES, PICTURED_PIECES = 60, 8, 2
-PICTURE_PX = 400
+PICTURE_PX = 512
+# The tile maps' colours reach at least this area, so that a cohort without stain stays dark.
+LEAST_SCALE = 10
 
 
 def staining(subject: Subject) -> Iterator[Block]:
@@ -33,19 +36,20 @@ def staining(subject: Subject) -> Iterator[Block]:
         return
     pieces = pd.concat(found, ignore_index=True)
     yield _table(subject, pieces)
-    highest = max(pieces["focal_curve_area"].max(), 1)
+    highest = 2 * math.ceil(max(pieces["focal_curve_area"].max(), LEAST_SCALE) / 2)
     for name in subject.examples(PICTURED_SLIDES // 2 if subject.findings else PICTURED_SLIDES):
         yield from attempt(f"Slide {name}", _pictures, subject, name, highest)
 
 
 def _table(subject: Subject, pieces: pd.DataFrame) -> Table:
-    caption = "Each piece's mean curve, from 0 to 100% of pixels, over the paper's 10% and 30% lines"
+    top = 10 * math.ceil(max(pieces[CURVE[0]].max(), 40) / 10)
+    caption = f"Each piece's mean curve, from 0 to {top}% of pixels, over the paper's 10% and 30% lines"
     if (listed := pieces["slide"].nunique()) < (done := len(subject.in_state("done"))):
         caption += f". These are {listed} of {done:,} slides; the store's table “pieces” has all"
     columns: dict[str, str | tuple[str, str]] = {"slide": "Slide", "label": "Your label", "piece": ("Piece", ".0f")}
     columns |= {"tiles": ("Tiles", ",.0f"), "curve": "Curve", CURVE[0]: ("Stained pixels, %", ".1f")}
     columns |= {"curve_area": ("Area", ".2f"), "focal_curve_area": ("Area, most stained tenth", ".2f")}
-    curves = [Curve(values) for values in pieces[CURVE].to_numpy().round(1).tolist()]
+    curves = [Curve(values, top) for values in pieces[CURVE].to_numpy().round(1).tolist()]
     shown = pieces.assign(curve=curves, label=pieces["label"].replace(UNLABELLED, ""))
     return Table("pieces", caption, shown, columns, folded=bool(subject.findings), most=100)
 
@@ -58,7 +62,7 @@ def _pictures(subject: Subject, name: str, highest: float) -> Iterator[Block]:
     best = best.iloc[[0, -1]] if len(best) > PICTURED_PIECES else best
     fields = [bounds_of(tile, slide) for _, tile in best.iterrows()]
     whole = read_picture(slide, Bounds.of(slide), PICTURE_PX)
-    mapped = tile_map(whole, tiles, highest)
+    mapped = tile_map(whole, slide, tiles, highest)
     pictures = [
         (replace(whole.with_frames(fields, "tile shown"), marks=mapped.marks), "As scanned"),
         (mapped, "Tile map"),

@@ -4,6 +4,7 @@ import difflib
 import math
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ from matplotlib.patches import Patch
 
 from hgdist.errors import InputError
 from hgdist.report import charts
-from hgdist.report.fields import FIELD_UM, PLACES, bounds_of, dense_field, fullest_part, read_fields
+from hgdist.report.fields import FIELD_UM, PLACES, bounds_of, dense_field, fullest_part, read_fields, with_sides
 from hgdist.report.palette import css
 from hgdist.report.pictures import Bounds, Picture, Scale, read_picture, with_heat, with_nuclei, with_tissue
 from hgdist.report.wording import length
@@ -33,33 +34,25 @@ def show_slide(
     size_um: float | None = None,
     overlay: str | None = "auto",
     fov_um: int | None = None,
+    scores: pd.DataFrame | None = None,
 ) -> Figure:
     """A square of `size_um` around x and y, under `nuclei`, `tissue`, `stain`, a FOV's or tile's feature, or None.
 
     By default it shows the nuclei of a dense field or, on a HER2 slide, the stain. Other overlays show the whole slide.
-    `fov_um` chooses among the sizes of FOV, by default the smallest.
+    `fov_um` chooses among the sizes of FOV, by default the smallest. `scores` holds further columns to map, such
+    as a model's `p_high`, beside the FOVs' or tiles' places.
     """
     if overlay == "auto":
         overlay = "nuclei" if slide.has("nuclei") else "stain" if slide.has("tiles") else None
     bounds = _bounds(slide, centre_um, size_um, overlay)
-    picture = _overlaid(read_picture(slide, bounds, PICTURE_PX), slide, overlay, fov_um)
+    picture = _overlaid(read_picture(slide, bounds, PICTURE_PX), slide, overlay, fov_um, scores)
     width, height = SIDE_INCHES * np.array(picture.box.shape[::-1]) / max(picture.box.shape)
     height, room = max(height, 3), 5.6 if overlay == "stain" else 2
     figure, (axes,) = charts.panels(1, width=width, height=height, left=0.75, right=room)
     _draw(axes, picture)
     axes.set_title(charts.plain(slide.id, 60))
     if overlay == "stain":
-        _add_curves(
-            figure.add_axes(
-                (
-                    1 - 3 / figure.get_figwidth(),
-                    axes.get_position(True).y0,
-                    2.8 / figure.get_figwidth(),
-                    2.6 / figure.get_figheight(),
-                )
-            ),
-            slide,
-        )
+        _add_curves(figure, slide)
     return figure
 
 
@@ -81,7 +74,9 @@ def _bounds(slide: StoredSlide, centre: tuple[float, float] | None, size: float 
     return whole.square(whole.right / 2, whole.bottom / 2, size or whole.side)
 
 
-def _overlaid(picture: Picture, slide: StoredSlide, overlay: str | None, fov_um: int | None) -> Picture:
+def _overlaid(
+    picture: Picture, slide: StoredSlide, overlay: str | None, fov_um: int | None, scores: pd.DataFrame | None
+) -> Picture:
     if overlay is None:
         return picture
     if overlay == "tissue":
@@ -95,7 +90,11 @@ def _overlaid(picture: Picture, slide: StoredSlide, overlay: str | None, fov_um:
         tiles = read_fields(slide, "tiles", [])
         _limit(picture, MAX_STAIN_PX * slide.stages["tiles"]["resolution"], "Stained pixels")
         return with_stain(picture, slide, tiles)
-    return _feature_map(picture, slide, overlay, fov_um)
+    given = with_sides(scores, slide) if scores is not None and overlay in scores else None
+    fields, kind = _of_size(_read_feature(slide, overlay) if given is None else given, slide, fov_um)
+    title, values = f"{overlay}, in {kind}", fields[overlay]
+    scale = Scale(title, 0, 1) if overlay.startswith("p_") else Scale.around(title, values)
+    return with_heat(picture, slide, fields.assign(value=values), scale)
 
 
 def _limit(picture: Picture, most_um: float, what: str) -> None:
@@ -103,22 +102,27 @@ def _limit(picture: Picture, most_um: float, what: str) -> None:
         raise InputError(f"{what} are drawn up to size_um={most_um:g}. For a wider view, name a feature to map.")
 
 
-def _feature_map(picture: Picture, slide: StoredSlide, feature: str, fov_um: int | None) -> Picture:
+def _read_feature(slide: StoredSlide, feature: str) -> pd.DataFrame:
     table = next((name for name in PLACES if slide.has(name)), "")
     part = fullest_part(slide, table, None) if table else None
     known = part.column_names if part is not None else []
     if feature not in known:
         near = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(feature, known, 1))
         raise InputError(
-            f"Slide {slide.id!r} has no overlay {feature!r}.{near} Choose nuclei, tissue, stain or a feature of its FOVs or tiles."
+            f"Slide {slide.id!r} has no overlay {feature!r}.{near} "
+            "Choose nuclei, tissue, stain or a feature of its FOVs or tiles."
         )
-    fields, title = read_fields(slide, table, [feature]), feature
-    if table == "fovs":
-        sizes = slide.stages["fovs"]["sizes_um"]
-        if (size := fov_um or min(sizes)) not in sizes:
-            raise InputError(f"fov_um must be one of the sizes measured: {', '.join(map(str, sizes))}.")
-        fields, title = fields[fields["size_um"] == size], f"{feature}, in FOVs of {length(size)}"
-    return with_heat(picture, fields.assign(value=fields[feature]), Scale.around(title, fields[feature]))
+    return read_fields(slide, table, [feature])
+
+
+def _of_size(fields: pd.DataFrame, slide: StoredSlide, fov_um: int | None) -> tuple[pd.DataFrame, str]:
+    """The FOVs of one size, or all tiles, and what to call them."""
+    if "size_um" not in fields:
+        return fields, "tiles"
+    sizes = slide.stages["fovs"]["sizes_um"]
+    if (size := fov_um or min(sizes)) not in sizes:
+        raise InputError(f"fov_um must be one of the sizes measured: {', '.join(map(str, sizes))}.")
+    return fields[fields["size_um"] == size], f"FOVs of {length(size)}"
 
 
 def _draw(axes: Axes, picture: Picture) -> None:
@@ -148,9 +152,11 @@ def _draw(axes: Axes, picture: Picture) -> None:
         axes.figure.colorbar(colours, axes.inset_axes((1.03, 0.2, 0.03, 0.6)), label=charts.plain(scale.title, 70))
 
 
-def _add_curves(axes: Axes, slide: StoredSlide) -> None:
+def _add_curves(figure: Figure, slide: StoredSlide) -> None:
     from hgdist.report.staining import curves_of, read_pieces
 
+    width, height = figure.get_size_inches()
+    axes = figure.add_axes((1 - 3 / width, 0.55 / height, 2.8 / width, 2.3 / height))
     pieces = read_pieces(slide).nlargest(MOST_CURVES, "tiles").sort_values("piece")
     names = [f"piece {row.piece}: area {row.curve_area:.2f}" for row in pieces.itertuples()]
     charts.staining_curves(axes, curves_of(pieces, names))

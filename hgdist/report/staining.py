@@ -1,6 +1,7 @@
 """What the HER2 study measured on one slide: its curves, its tile map and its stained pixels."""
 
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -13,12 +14,15 @@ from hgdist.pipeline.job import Slide
 from hgdist.report.fields import read_rows
 from hgdist.report.palette import SKY, VERMILION
 from hgdist.report.pictures import Picture, Scale, with_heat
+from hgdist.settings.base import Section
+from hgdist.settings.profile import ProfileSettings
 from hgdist.settings.tiles import Her2Settings
 from hgdist.store.slide import StoredSlide
 
+S = TypeVar("S", bound=Section)
+
 CURVE = [f"curve_s{saturation}" for saturation in SATURATIONS]
 OF_PIXELS = "Percentages are of pixels, not the guideline's percentages of tumour cells."
-AREA = "Area under the curve"
 MOST_MARKS = 12
 LEGEND = {"stained": VERMILION, "measured, not stained": SKY}
 
@@ -34,9 +38,11 @@ def curves_of(pieces: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(columns | {"mean": pieces[CURVE].to_numpy(float).ravel()})
 
 
-def tile_map(picture: Picture, tiles: pd.DataFrame, highest: float) -> Picture:
+def tile_map(picture: Picture, slide: StoredSlide, tiles: pd.DataFrame, highest: float) -> Picture:
     """Tiles coloured by their curve's area, with the pieces of tissue numbered if there are several."""
-    picture = with_heat(picture, tiles.assign(value=tiles["curve_area"]), Scale(AREA, 0, highest))
+    picture = with_heat(
+        picture, slide, tiles.assign(value=tiles["curve_area"]), Scale("Area under the curve", 0, highest)
+    )
     centres = tiles.assign(x=tiles["x_um"] + tiles["width_um"] / 2, y=tiles["y_um"] + tiles["height_um"] / 2)
     centres = centres.groupby("piece")[["x", "y"]].median().head(MOST_MARKS)
     marks = tuple((x, y, str(piece)) for piece, x, y in centres.itertuples())
@@ -45,26 +51,31 @@ def tile_map(picture: Picture, tiles: pd.DataFrame, highest: float) -> Picture:
 
 def with_stain(picture: Picture, slide: StoredSlide, tiles: pd.DataFrame) -> Picture:
     """The masks of these tiles, made again from the pixels and settings that they were measured with."""
-    stage = slide.stages["tiles"]
-    mpp, settings = stage["resolution"], Her2Settings(**{k: stage[k] for k in Her2Settings.model_fields if k in stage})
-    pieces, pyramid = Slide(slide.image, slide.profile, slide.region).pieces, slide.image.pyramid()
-    left, top, right, bottom = (edge / mpp for edge in picture.bounds)
-    seen = Box(int(top), int(left), int(bottom) + 1, int(right) + 1)
-    masks = np.zeros((*seen.shape, 2), np.uint8)
+    mpp = slide.stages["tiles"]["resolution"]
+    seen = Box(*(round(edge * picture.mpp / mpp) for edge in picture.box))
+    masks = _masks(slide, tiles, seen, mpp) if min(seen.shape) else np.zeros((1, 1, 2), np.uint8)
+    shares = cv2.resize(masks, picture.box.shape[::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
+    rgb = 128 + picture.in_grey().rgb / np.float32(2)
+    rgb += 0.35 * shares[..., :1] * (np.array(SKY) - rgb)
+    rgb += shares[..., 1:] * (np.array(VERMILION) - rgb)
+    return replace(picture, rgb=rgb.astype(np.uint8), legend=picture.legend | LEGEND)
+
+
+def _masks(slide: StoredSlide, tiles: pd.DataFrame, seen: Box, mpp: float) -> np.ndarray:
+    """Rows × columns × 2: 255 in the region of interest, and where it is stained."""
+    settings = _settings(Her2Settings, slide.stages["tiles"])
+    measured = Slide(slide.image, slide.profile, slide.region, _settings(ProfileSettings, slide.stages["profiles"]))
+    masks, pyramid = np.zeros((*seen.shape, 2), np.uint8), slide.image.pyramid()
     for tile in tiles.itertuples():
         edges = tile.y_um, tile.x_um, tile.y_um + tile.height_um, tile.x_um + tile.width_um
         box = Box(*(round(edge / mpp) for edge in edges))
         if min((part := box.clip(seen)).shape):
-            inside = pieces.sample(box, mpp) == tile.piece
+            inside = measured.pieces.sample(box, mpp) == tile.piece
             inside &= slide.region.paint(box, mpp) if slide.region else True
             found = stain_masks(pyramid.read(mpp, box), inside, slide.profile.glass, settings, mpp=mpp)
             masks[part.within(seen).slices] = 255 * np.dstack(found)[part.within(box).slices]
-    shares = cv2.resize(
-        masks[: round(bottom - top) or 1, : round(right - left) or 1],
-        picture.box.shape[::-1],
-        interpolation=cv2.INTER_AREA,
-    ) / np.float32(255)
-    rgb = 128 + picture.in_grey().rgb / np.float32(2)
-    rgb += 0.35 * shares[..., :1] * (np.float32(SKY) - rgb)
-    rgb += shares[..., 1:] * (np.float32(VERMILION) - rgb)
-    return replace(picture, rgb=rgb.astype(np.uint8), legend=picture.legend | LEGEND)
+    return masks
+
+
+def _settings(section: type[S], stage: dict[str, Any]) -> S:
+    return section(**{name: stage[name] for name in section.model_fields if name in stage})

@@ -1,5 +1,6 @@
 """All that a report is written from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ class Subject:
     predictions: pd.DataFrame | None
     flags: list[dict[str, str]]
     caveats: list[str]
+    scores_of: Callable[[str], pd.DataFrame] | None = None
+    """A saved model's scores for each FOV or tile of a slide."""
 
     @property
     def about(self) -> dict[str, Any]:

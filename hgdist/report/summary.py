@@ -79,6 +79,9 @@ def _tested(subject: Subject) -> Answer:
             f"{tested} the model tells {row['task'].replace('_vs_', ' from ', 1)} with an {auc}. It gets {accuracy}."
         ]
     verdict = "better than chance" if row["auc_low"] > 0.5 else "not shown to be better than chance"
+    beyond_site = subject.table("comparisons", task=row["task"], features=row["features"], against="site")
+    if row["auc_low"] > 0.5 and len(beyond_site) and not beyond_site["low"].iloc[0] > 0:
+        verdict += ", but not shown to be better than knowing the site"
     sentences.append(f"An AUC of 0.5 is a coin toss and 1 is perfect, so in this cohort the model is {verdict}.")
     same_model = where(subject.findings.metrics, features=row["features"])
     for _, held in where(same_model, task=row["task"], protocol="external").iterrows():

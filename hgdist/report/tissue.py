@@ -12,7 +12,7 @@ from hgdist.report.subject import Subject, where
 from hgdist.report.wording import count, length
 
 OVERLAID_SLIDES, MAPPED_SLIDES, PICTURED_MISTAKES, LISTED_MISTAKES = 4, 3, 4, 10
-FIELD_PX, OVERVIEW_PX, SMALL_PX = 720, 480, 360
+FIELD_PX, OVERVIEW_PX, SMALL_PX = 720, 520, 280
 MOST_SIZES = 5
 
 
@@ -20,7 +20,8 @@ def overlays(subject: Subject) -> Iterator[Block]:
     if "nuclei" in subject.about["stages"] and (names := subject.examples(OVERLAID_SLIDES)):
         yield (
             f"{_chosen(subject, names)} Each field is among its slide's densest. Features are measured on the nuclei "
-            "outlined as epithelial, which a segmenter does not divide into benign and malignant."
+            "outlined as epithelial, which a segmenter does not divide into benign and malignant. Click a "
+            "picture to enlarge it."
         )
         for name in names:
             yield from attempt(f"Slide {name}", _overlay, subject, name)
@@ -54,6 +55,12 @@ def heat_maps(subject: Subject) -> Iterator[Block]:
         for shown_as, most in (("most confident", min(len(subject.classes), 4)), ("worst mistake", 2)):
             for name in where(scores, shown_as=shown_as)["slide"].unique()[:most]:
                 yield from attempt(f"Slide {name}", _score_maps, subject, name, where(scores, slide=name))
+    elif (scores_of := subject.scores_of) and subject.predictions is not None and subject.study != "dcis":
+        scored = subject.predictions.dropna(subset="predicted")
+        by_turns = scored.groupby("predicted").cumcount().sort_values(kind="stable").index
+        yield "The model's score for each field, on up to four slides. Grey tissue holds no field that counts."
+        for name in scored["slide"][by_turns[:4]]:
+            yield from attempt(f"Slide {name}", lambda name: _score_maps(subject, name, scores_of(name)), name)
     elif "fovs" in subject.about["stages"] and (names := subject.examples(MAPPED_SLIDES)):
         yield f"The density of epithelial nuclei in each field of view. {_chosen(subject, names)}"
         for name in names:
@@ -69,28 +76,30 @@ def _density_maps(subject: Subject, name: str) -> Iterator[Block]:
 
 def _score_maps(subject: Subject, name: str, scores: pd.DataFrame) -> Iterator[Block]:
     assert subject.predictions is not None
-    classes, label = subject.classes, subject.label_of(name)
+    classes, call = subject.classes, where(subject.predictions, slide=name)["predicted"].iloc[0]
     if subject.is_ordered:
         value = _probabilities(subject, scores) @ np.linspace(0, 1, len(classes))
         scale = Scale("The model leans to", 0, 1, tuple(each.replace("2+", "2+ (equivocal)") for each in classes))
     else:
-        value, scale = scores[f"p_{label}"], Scale(f"Probability of {label}", 0, 1)
-    title = f"{subject.title_of(name)}, predicted {where(subject.predictions, slide=name)['predicted'].iloc[0]}"
+        value, scale = scores[f"p_{call}"], Scale(f"Probability of {call}", 0, 1)
+    title = f"{subject.title_of(name)}, predicted {call}"
     yield _maps(subject, name, title, with_sides(scores, subject.slide(name)).assign(value=value), scale)
 
 
 def _maps(subject: Subject, name: str, title: str, fields: pd.DataFrame, scale: Scale) -> Gallery:
     slide = subject.slide(name)
-    whole = read_picture(slide, Bounds.of(slide), SMALL_PX)
     sizes = list(fields.groupby("size_um"))[:MOST_SIZES][::-1] if "size_um" in fields else [(0, fields)]
+    bounds = Bounds.of(slide).around(sizes[-1][1])
+    is_detailed = len(sizes[-1][1]) > 30
+    whole = read_picture(slide, bounds, OVERVIEW_PX if is_detailed else SMALL_PX)
     maps = [
         (
-            with_heat(whole, rows, scale),
+            with_heat(whole, slide, rows, scale),
             f"{length(size)}: {count(len(rows), 'FOV')}" if size else count(len(rows), "tile"),
         )
         for size, rows in sizes
     ]
-    return Gallery(title, [(whole, "As scanned"), *maps], across=max(len(maps) + 1, 4))
+    return Gallery(title, [(whole, "As scanned"), *maps], across=3 if is_detailed else max(len(maps) + 1, 4))
 
 
 def confident_fields(subject: Subject) -> Iterator[Block]:
@@ -98,12 +107,13 @@ def confident_fields(subject: Subject) -> Iterator[Block]:
         return
     if "size_um" in scores:
         scores = where(scores, size_um=scores["size_um"].min())
-    yield f"From the smallest fields of the {count(scores['slide'].nunique(), 'slide')} that the model was surest of or most wrong about."
+    slides = count(scores["slide"].nunique(), "slide")
+    yield f"From the smallest fields of the {slides} that the model was surest of or most wrong about."
     probabilities = _probabilities(subject, scores)
     scores = scores.assign(p=probabilities.max(axis=1), call=np.array(subject.classes)[probabilities.argmax(axis=1)])
     ranked = scores.sort_values("p", ascending=False, kind="stable")
-    surest = ranked.drop_duplicates(["slide", "call"]).groupby("call").head(2 if len(subject.classes) < 4 else 1)
-    surest = surest.head(6).sort_values("call", key=lambda calls: calls.map(subject.classes.index), kind="stable")
+    surest = ranked.drop_duplicates(["slide", "call"]).groupby("call").head(2 if len(subject.classes) == 2 else 1)
+    surest = surest.head(4).sort_values("call", key=lambda calls: calls.map(subject.classes.index), kind="stable")
     for title, rows in (("Most confident", surest), ("Least confident", ranked[::-1].drop_duplicates("slide"))):
         yield from attempt(f"{title} fields", _fields, subject, title, rows.head(len(surest)))
 
@@ -112,12 +122,14 @@ def _fields(subject: Subject, title: str, rows: pd.DataFrame) -> Iterator[Block]
     pictures = []
     for number, row in enumerate(rows.itertuples()):
         slide = subject.slide(row.slide)
-        bounds = bounds_of(with_sides(rows, slide).iloc[number], slide)
-        caption = (
-            f"{row.p:.0%} {row.call}. From {subject.title_of(row.slide)}, at x {row.x_um:,.0f}, y {row.y_um:,.0f} µm"
-        )
-        pictures.append((read_picture(slide, bounds, OVERVIEW_PX), caption))
-    yield Gallery(title, pictures, across=3 if len(rows) > 4 else 4)
+        field = with_sides(rows, slide).iloc[number]
+        bounds, side = bounds_of(field, slide), field["width_um"]
+        # A field that the slide's edge cuts is framed within a whole square, so that all have one scale.
+        square = Bounds.of(slide).square(row.x_um + side / 2, row.y_um + side / 2, side)
+        picture = read_picture(slide, square, OVERVIEW_PX)
+        caption = f"{row.p:.0%} {row.call}. {subject.title_of(row.slide)}, at x {row.x_um:,.0f}, y {row.y_um:,.0f} µm"
+        pictures.append((picture.with_frames([bounds] * (bounds != square), "the field, where cut short"), caption))
+    yield Gallery(title, pictures, across=max(len(rows), 3))
 
 
 def mistakes(subject: Subject) -> Iterator[Block]:
@@ -131,7 +143,7 @@ def mistakes(subject: Subject) -> Iterator[Block]:
         return
     own = _probabilities(subject, wrong)[np.arange(len(wrong)), wrong["label"].map(subject.classes.index)]
     wrong = wrong.iloc[np.argsort(own, kind="stable")]
-    caption = f"{len(wrong):,} of {len(rows):,} are predicted otherwise than labelled, the surest first. Check their labels too."
+    caption = f"{len(wrong):,} of {len(rows):,} differ from their label, the worst first. Check the labels too."
     yield _prediction_table(subject, "mistakes", caption, wrong, most=LISTED_MISTAKES)
     if subject.entries:
         yield from attempt("The mistaken slides", _mistaken, subject, wrong.head(PICTURED_MISTAKES))
