@@ -73,7 +73,8 @@ class Result(NamedTuple):
 
 def cross_validate(trials: Sequence[Trial], case_of: np.ndarray, pool: Pooling = mean_by) -> list[Result]:
     """`case_of` is each slide's case number."""
-    token, jobs = uuid.uuid4().hex, []
+    token = uuid.uuid4().hex
+    jobs: list[tuple[int, Any]] = []
     for number, trial in enumerate(trials):
         for batch in _batches(trial):
             work = partial(_fit_folds, trial.data.trained, trial.task.y, batch)
@@ -120,7 +121,8 @@ def _fit_folds(trained: int, y: np.ndarray, fits: list[_Fit], X: np.ndarray) -> 
         # A class can lack rows, as where no slide of it has FOVs at the finer resolutions.
         whole = len(model.classes_) == y.max() + 1
         bags = Bags.of(test, model.predict_proba(test) if whole else np.full((len(test), y.max() + 1), np.nan))
-        done.append(Fold(fit.repeat, bags, *model.conclude(bags), model.chosen(), model if fit.keep else None))
+        slides, probabilities = model.conclude(bags)
+        done.append(Fold(fit.repeat, bags, slides, probabilities, model.chosen(), model if fit.keep else None))
     return done
 
 

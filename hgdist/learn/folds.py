@@ -6,7 +6,7 @@ import numpy as np
 
 
 def deal(y: np.ndarray, groups: np.ndarray, folds: int, random: np.random.Generator) -> np.ndarray:
-    """Each sample's fold. Groups are dealt in random order, large ones first, to the fold that most lacks their classes."""
+    """Each sample's fold. Groups go in random order, large ones first, to the fold that most lacks their classes."""
     labels, members = np.unique(y, return_inverse=True)[1], np.unique(groups, return_inverse=True)[1]
     counts = np.zeros((members.max() + 1, labels.max() + 1))
     np.add.at(counts, (members, labels), 1)
@@ -30,7 +30,7 @@ def trains_on_every_class(y: np.ndarray, fold_of: np.ndarray) -> bool:
 
 
 def inner_splits(y: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> list[tuple[Any, Any]]:
-    """Training and test masks, both with every class. Folds shrink to the smallest class; one group of it gives none."""
+    """Training and test masks, both with every class. Folds shrink to the smallest class, perhaps to none."""
     folds = min(folds, *groups_per_class(y, groups))
     fold_of = deal(y, groups, folds, np.random.default_rng(seed))
     splits = [(fold_of != fold, fold_of == fold) for fold in range(folds)]

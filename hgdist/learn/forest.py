@@ -50,7 +50,7 @@ class Forest(Classifier):
         total = np.zeros((len(X), self.shares_.shape[1]))
         nodes = (self.roots_, self.feature_, self.threshold_, self.left_, self.shares_)
         # Arrays that came over the network are read-only, for which the kernel would be compiled again.
-        _descend(self._filled(X), *(np.require(part, requirements="CW") for part in nodes), total)
+        _descend(self._filled(X), *(np.require(part, requirements=["C", "W"]) for part in nodes), total)
         return total / total.sum(axis=1, keepdims=True)
 
     def _filled(self, X: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class LinearClassifier(Classifier):
         return (filled - self.centre_) / self.scale_
 
     def _standardise(self, X: Any) -> np.ndarray:
-        X = np.asarray(X, np.float64)
+        X = np.ascontiguousarray(X, np.float64)
         return (np.where(np.isfinite(X), X, self.fill_) - self.centre_) / self.scale_
 
     def _targets(self, y: Any) -> np.ndarray:

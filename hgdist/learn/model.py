@@ -70,9 +70,9 @@ class Model:
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 _refuse_oversize(archive)
-                header = _read_header(archive.read("model.json"))
+                header = _read_header(_unpack(archive, "model.json"))
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
-                arrays = {name.removesuffix(".npy"): _read_array(archive.read(name)) for name in names}
+                arrays = {name.removesuffix(".npy"): _read_array(_unpack(archive, name)) for name in names}
             model = cls(**header.model_dump(exclude={"format"}), arrays=arrays)
             model.classifier()
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError) as error:
@@ -91,9 +91,18 @@ def _refuse_oversize(archive: zipfile.ZipFile) -> None:
         or archive.getinfo("model.json").file_size > MAX_HEADER_BYTES
     ):
         raise InputError(
-            f"This model file is too large: the limits are {MAX_BYTES >> 20} MB unpacked, {MAX_HEADER_BYTES >> 20} MB of "
-            f"description and {MAX_ARRAYS} arrays."
+            f"This model is too large: the limits are {MAX_BYTES >> 20} MB unpacked, {MAX_HEADER_BYTES >> 20} MB "
+            f"of description and {MAX_ARRAYS} arrays."
         )
+
+
+def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Only deflate can be stopped at the size that was checked."""
+    entry = archive.getinfo(name)
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is compressed in an unknown way")
+    with archive.open(entry) as member:
+        return member.read(entry.file_size + 1)
 
 
 def _read_header(data: bytes) -> _Header:

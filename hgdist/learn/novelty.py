@@ -26,7 +26,7 @@ def describe_training(X: np.ndarray, trained: np.ndarray, used: np.ndarray) -> A
 
 
 def distances(arrays: Arrays, slides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The root mean square of each slide's z-scores, and whether that is far. So is a slide that lacks most features."""
+    """The root mean square of each slide's z-scores, and whether it is far or lacks most features."""
     scores = (slides - arrays["training/centre"]) / arrays["training/scale"]
     known = np.isfinite(scores).sum(axis=1)
     distance = np.sqrt(np.nansum(scores**2, axis=1) / np.maximum(known, 1))

@@ -49,7 +49,7 @@ def pack(
 
 
 def parts_of(rows: pd.DataFrame, part: str) -> np.ndarray:
-    return rows[part].to_numpy(np.float32) if part in rows else np.zeros(len(rows), np.float32)
+    return np.nan_to_num(values_of(rows, [part])[:, 0]) if part in rows else np.zeros(len(rows), np.float32)
 
 
 def values_of(rows: pd.DataFrame, features: Sequence[str]) -> np.ndarray:

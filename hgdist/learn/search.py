@@ -42,9 +42,9 @@ class RowSplits(PatientSplits):
 
     def split(self, X: np.ndarray, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         rows = np.flatnonzero((X[:, RANK] < self.trained) & self.task.trained[X[:, CASE].astype(int)])
-        for folds in self.task.folds:
+        for folds in self.task.folds[:, self.task.trained]:
             # The patients' folds carry the seed and the repeat.
-            order = np.random.default_rng(folds + 1).permutation(rows)
+            order = np.random.default_rng(folds).permutation(rows)
             order = order[np.argsort(y[order], kind="stable")]
             fold_of = np.arange(len(order)) % (folds.max() + 1)
             for fold in range(folds.max() + 1):

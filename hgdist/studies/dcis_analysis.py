@@ -42,7 +42,7 @@ def analyse(measured: Measured, settings: Settings) -> Findings:
     study = Evaluation(measured, evidence, settings, trained=1)
     first, whole = study.plan.pairs[0], study.plan.whole
     tasks = [*study.plan.pairs, *([whole] if whole is not first else []), *_grade_tasks(study)]
-    experiments = [(task, HEADLINE, None) for task in tasks]
+    experiments: list[tuple[Task, str, tuple[int, ...] | None]] = [(task, HEADLINE, None) for task in tasks]
     experiments += [(study.side(first), name, columns) for name, columns in _ablations(measured.features).items()]
 
     trials, curves = zip(*(_search_path(study, *experiment) for experiment in experiments), strict=True)

@@ -153,8 +153,8 @@ class Evaluation:
             self.caveats.append(f"Slides without a label ({unlabelled}) are predicted, but not trained or tested on.")
         if self.data.sampled:
             self.caveats.append(
-                f"Cross-validation scored a seeded sample of at most {self.data.kept} fields for each slide and size or "
-                "piece, to stay within cv.max_rows. The saved model scores every field."
+                f"Cross-validation scored a seeded sample of at most {self.data.kept} fields for each slide and "
+                "size or piece, to stay within cv.max_rows. The saved model scores every field."
             )
 
     def _sites(self) -> pd.DataFrame:

@@ -65,7 +65,7 @@ def read_pieces(measured: Measured, roster: Roster, settings: Her2ModelSettings)
 
 def _mark_focal(outlined: list[str], features: list[str], share: float, rows: pd.DataFrame) -> pd.DataFrame:
     """An outlined slide is all the patient's, so it is one piece. Without a measure of stain, every tile is focal."""
-    piece = np.where(rows["slide"].isin(outlined), 0, rows["piece"] if "piece" in rows else 0)
+    piece = np.where(rows["slide"].isin(outlined), 0, rows.get("piece", 0))
     stain = rows[STAIN].to_numpy(np.float64, na_value=np.nan) if STAIN in rows else np.full(len(rows), np.nan)
     order = np.lexsort((shuffle_keys(rows, features, 0), -stain))
     bags = pd.Series(order).groupby([rows["slide"].to_numpy(object)[order], piece[order]])

@@ -95,8 +95,8 @@ def refuse_mismatch(model: Model, measured: Measured, study: str) -> None:
         raise InputError(f"This is a model of the {model.study} study, and cannot score features of the {study} study.")
     if model.origin == "table" and measured.origin != "table":
         raise InputError(
-            "This model was trained on a feature table made elsewhere, whose values need not mean what hgdist's do even "
-            "where the names agree. To score slides, train a model with `hgdist run`."
+            "This model was trained on a feature table made elsewhere, whose values need not mean what hgdist's do "
+            "even where the names agree. To score slides, train a model with `hgdist run`."
         )
     if missing := [name for name in model.features if name not in measured.rows.columns]:
         raise InputError(list_problems("The model needs features that were not measured:", missing, most=20))

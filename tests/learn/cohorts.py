@@ -10,6 +10,12 @@ from hgdist.studies.findings import Measured
 
 GRADES = ("low", "intermediate", "high")
 SCORES = ("0", "1+", "2+", "3+")
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "threads_per_worker": 1,
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+}
 SATURATIONS = np.arange(10, 52, 2)
 
 
@@ -95,3 +101,11 @@ def her2_cohort(each=4, *, tiles=15, seed=0):
     random = np.random.default_rng(seed)
     slides = slide_table("her2", SCORES, each)
     return slides, [her2_tiles(row.slide, [SCORES.index(row.her2)] * tiles, random) for row in slides.itertuples()]
+
+
+def assert_same(one, two):
+    assert one.model.to_bytes() == two.model.to_bytes()
+    for name in ("metrics", "predictions", "selected_features"):
+        pd.testing.assert_frame_equal(getattr(one, name), getattr(two, name), check_exact=True)
+    for name, table in one.tables.items():
+        pd.testing.assert_frame_equal(table, two.tables[name], check_exact=True)

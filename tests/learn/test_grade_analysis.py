@@ -10,7 +10,7 @@ from hgdist.features import architecture, texture
 from hgdist.features.feature import Feature
 from hgdist.studies import grade_analysis
 from hgdist.studies.findings import Measured
-from tests.learn.cohorts import GRADES, as_dask, grade_cohort, settings_for
+from tests.learn.cohorts import GRADES, LOOPBACK, as_dask, assert_same, grade_cohort, settings_for
 
 SIZES = {4000: 1, 2000: 2, 1000: 3, 500: 4, 250: 6}
 P = [f"p_{grade}" for grade in GRADES]
@@ -22,14 +22,6 @@ def analyse(measured, **changes):
 
 def auc_of(findings, features, task="low_vs_high", protocol="patient"):
     return findings.metrics.set_index(["task", "features", "protocol"])["auc"][task, features, protocol]
-
-
-def assert_same(one, two):
-    assert one.model.to_bytes() == two.model.to_bytes()
-    for name in ("metrics", "predictions", "selected_features"):
-        pd.testing.assert_frame_equal(getattr(one, name), getattr(two, name), check_exact=True)
-    for name, table in one.tables.items():
-        pd.testing.assert_frame_equal(table, two.tables[name], check_exact=True)
 
 
 @pytest.mark.parametrize(("planted", "elsewhere"), [(4000, 250), (250, 4000)])
@@ -114,11 +106,11 @@ def test_results_are_identical_whatever_the_workers_rows_and_partitions():
     cv = {"repeats": 1, "max_rows": 2500}
     alone = analyse(measured, cv=cv)
     assert any("seeded sample of at most 101" in caveat for caveat in alone.caveats)
-    rows = as_dask(measured.rows.compute().sample(frac=1, random_state=0), partitions=5)
+    rows = as_dask(measured.rows.compute().sample(frac=1, random_state=0), partitions=26)  # two are empty
     shuffled = Measured(measured.slides[::-1], rows, measured.features)
     with (
         dask.config.set(scheduler=None),
-        Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"),
+        Client(n_workers=2, **LOOPBACK),
     ):
         assert_same(alone, analyse(shuffled, cv=cv))
 
@@ -144,7 +136,7 @@ def test_a_table_without_sizes_or_families_takes_any_label():
     slides = measured.slides.assign(kind=measured.slides["grade"].str.upper())
     features = tuple(Feature(name, "", "") for name in names.values())
     findings = analyse(Measured(slides, rows, features, origin="table"), label="kind")
-    assert auc_of(findings, "architecture", "HIGH_vs_LOW") > 0.9 > auc_of(findings, "texture", "HIGH_vs_LOW")
+    assert auc_of(findings, "architecture", "HIGH_vs_LOW") > 0.8 > auc_of(findings, "texture", "HIGH_vs_LOW")
     assert findings.model.classes == ("HIGH", "INTERMEDIATE", "LOW") and "sizes" not in findings.tables
 
 

@@ -4,7 +4,16 @@ import pytest
 
 from hgdist.errors import TooFewError
 from hgdist.studies import her2_analysis
-from tests.learn.cohorts import SCORES, her2_cohort, her2_measured, her2_tiles, settings_for, slide_table
+from tests.learn.cohorts import (
+    SCORES,
+    as_dask,
+    assert_same,
+    her2_cohort,
+    her2_measured,
+    her2_tiles,
+    settings_for,
+    slide_table,
+)
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +46,12 @@ def test_scores_and_the_papers_tables(findings):
     assert tables["curve_points"]["points"].tolist() == [2, 3, 5, 7, 10, 14, 21] and len(tables["costs"]) == 8
     assert (tables["pieces"]["focal_curve_area"] > tables["pieces"]["curve_area"]).all()
     assert (findings.predictions["note"].str.contains("equivocal") == (findings.predictions["predicted"] == "2+")).all()
+
+
+def test_the_order_of_rows_and_partitions_changes_nothing(findings):
+    measured = her2_measured(*her2_cohort(6, tiles=30))
+    measured.rows = as_dask(measured.rows.compute().sample(frac=1, random_state=0), partitions=25)  # one is empty
+    assert_same(findings, her2_analysis.analyse(measured, settings_for("her2")))
 
 
 def test_focal_strong_staining_decides_but_a_speck_does_not(findings):
@@ -75,10 +90,7 @@ def test_a_controls_tiles_stay_out_of_training():
     assert beside.tables["pieces"]["withheld"].tolist() == [True, True, *[False] * 15]
     controls = [control.assign(slide=name) for name in slides["slide"]]
     with pytest.raises(TooFewError, match="may carry a control"):
-        her2_analysis.analyse(
-            her2_measured(slides[4:8:1].pipe(lambda ones: pd.concat([slides[:4], ones])), [*tiles, *controls]),
-            settings_for("her2"),
-        )
+        her2_analysis.analyse(her2_measured(slides[:8], [*tiles, *controls]), settings_for("her2"))
 
 
 def test_splitting_tiles_flatters_a_model_of_tints_and_splitting_patients_exposes_it():
