@@ -11,13 +11,17 @@ from hgdist.settings.profile import ProfileSettings
 MIN_PIXELS = 200
 # Paler pixels have no reliable colour, and darker ones are clipped by the scanner.
 USABLE_DENSITY = (0.08, 2.0)
+# An error in the glass colour would turn the palest pixels furthest.
+PALEST_PERCENT = 30
 EXTREME_PERCENT = 1
 MIN_ANGLE_DEGREES = 6
+# Whatever absorbs less red than this is a shade of eosin.
+MIN_HEMATOXYLIN_RED = 0.35
 STRENGTH_PERCENTILE = 99
 # Normalisation stops at this factor either way, or it would paint nuclei onto tissue that has none.
 MAX_GAIN = 4
 # Eosin absorbs green most. Hematoxylin alone absorbs as much red, and DAB more blue.
-PINK_RATIO = 1.1
+PINK_RATIO = 1.2
 
 
 def calibrate(
@@ -53,13 +57,21 @@ def estimate_vectors(stained: np.ndarray) -> tuple[Triple, Triple] | None:
     """Macenko's method: the extreme colours in the densities' main plane. None without two distinct stains."""
     if len(stained) < MIN_PIXELS:
         return None
+    peak = stained.max(axis=1)
+    stained = stained[peak >= np.percentile(peak, PALEST_PERCENT)]
     _, second, first = np.linalg.eigh(stained.T @ stained)[1].T
     first = first * np.sign(first.sum())
     angles = np.percentile(np.arctan2(stained @ second, stained @ first), [EXTREME_PERCENT, 100 - EXTREME_PERCENT])
     if np.degrees(np.ptp(angles)) < MIN_ANGLE_DEGREES:
         return None
     pink, blue = sorted((np.cos(angle) * first + np.sin(angle) * second for angle in angles), key=lambda v: v[0])
-    return tuple(blue.tolist()), tuple(pink.tolist())
+    return (tuple(blue.tolist()), tuple(pink.tolist())) if blue[0] >= MIN_HEMATOXYLIN_RED else None
+
+
+def nuclear_threshold(values: np.ndarray, least_contrast: float) -> float:
+    """Otsu's threshold, which splits anything, held clear of the background where there is little else."""
+    threshold = otsu(values)
+    return max(threshold, max(float(values[values <= threshold].mean()), 0) + least_contrast)
 
 
 def otsu(values: np.ndarray) -> float:

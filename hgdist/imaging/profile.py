@@ -8,23 +8,25 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
-from hgdist.imaging.calibration import MIN_PIXELS, calibrate, otsu
+from hgdist.imaging.calibration import MIN_PIXELS, calibrate, nuclear_threshold
 from hgdist.imaging.geometry import Box, Mask
 from hgdist.imaging.overview import detail, read_overview
 from hgdist.imaging.pyramid import Pyramid
-from hgdist.imaging.quality import list_warnings
-from hgdist.imaging.stains import STANDARD, Stains, Triple, darkness, hematoxylin, normalise
+from hgdist.imaging.quality import list_warnings, require_brightfield_colour
+from hgdist.imaging.stains import STANDARD, Stains, Triple, darkness, hematoxylin
 from hgdist.imaging.tissue import brightest, find_tissue, split_pieces
 from hgdist.settings.profile import ProfileSettings
 
 __all__ = ["PROFILE_VERSION", "SAMPLE_MPP", "Profile", "profile_slide", "split_pieces"]
 
-PROFILE_VERSION = 2
+PROFILE_VERSION = 3
 SAMPLE_MPP = 1.0
 SAMPLE_BOXES = 32
 SAMPLE_SIDE_PX = 256
 SAMPLE_PIXELS = 50_000
 THUMBNAIL_PX = 512
+# Where tissue fills the picture, its brightest gaps stand for the glass, down to this level.
+GAP_FLOOR = 200
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Profile:
     """Whether `normalise` changes this slide's pixels."""
     hematoxylin_threshold: float = 0.3
     """Nuclei hold more than this of `hematoxylin(rgb, profile)`."""
-    darkness_threshold: float = 0.3
-    """Nuclei exceed this in `darkness(normalise(rgb, profile), profile.normalised)`."""
+    darkness_threshold: float = 0.15
+    """Nuclei exceed this in `darkness(rgb, profile)`."""
     quality: dict[str, float | str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
@@ -82,8 +84,9 @@ def profile_slide(pyramid: Pyramid, settings: ProfileSettings, *, stain: Literal
     overview = read_overview(pyramid)
     tissue, glass, areas = find_tissue(overview, settings)
     pixels, sharpness = _sample(pyramid, tissue)
+    require_brightfield_colour(overview.rgb, pixels)
     enough = len(pixels) >= MIN_PIXELS
-    glass = glass or (brightest(pixels) if enough else STANDARD.glass)
+    glass = glass or (brightest(pixels, GAP_FLOOR) if enough else STANDARD.glass)
     stains, measures = calibrate(pixels, glass, stain=stain, settings=settings)
     quality = areas | measures | {"sharpness": sharpness, "glass_brightness": sum(glass) / 3}
     profile = Profile(
@@ -96,11 +99,12 @@ def profile_slide(pyramid: Pyramid, settings: ProfileSettings, *, stain: Literal
     )
     if not enough:
         return profile
-    return replace(
-        profile,
-        hematoxylin_threshold=otsu(hematoxylin(pixels, profile)),
-        darkness_threshold=otsu(darkness(normalise(pixels, profile), profile.normalised)),
+    faintest = np.rint(glass * 10 ** -(settings.min_nuclear_contrast * stains.basis[:1])).astype(np.uint8)
+    by_hematoxylin, by_darkness = (
+        nuclear_threshold(measure(pixels, profile), max(measure(faintest, profile).item(), 1e-3))
+        for measure in (hematoxylin, darkness)
     )
+    return replace(profile, hematoxylin_threshold=by_hematoxylin, darkness_threshold=by_darkness)
 
 
 def _sample(pyramid: Pyramid, tissue: Mask) -> tuple[np.ndarray, float]:

@@ -4,12 +4,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from hgdist.errors import SlideError
+
 if TYPE_CHECKING:
     import pandas as pd
 
+BLACK = 25
+DIMMEST_GLASS = 130
 NOTABLE_LOSS = 0.2
-MIN_PINK_SHARE_HE = 0.02
-MAX_PINK_SHARE_IHC = 0.5
+MIN_PINK_SHARE_HE = 0.03
+MAX_PINK_SHARE_IHC = 0.3
 MIN_COHORT = 5
 # A slide is flagged only if it is both this many robust standard deviations out and a plain factor from the median.
 DEVIATIONS = 3.5
@@ -33,6 +37,16 @@ CHECKS = (
 )
 
 
+def require_brightfield_colour(overview: np.ndarray, tissue_pixels: np.ndarray) -> None:
+    """Refuse grey and fluorescence pictures that were saved as RGB, which a file's header cannot reveal."""
+    step = int(np.sqrt(overview.size / 300_000)) + 1
+    darkest = overview[::step, ::step].min(axis=2)
+    if np.percentile(darkest, 90) < BLACK and darkest.max() < DIMMEST_GLASS:
+        raise SlideError("The image is dark throughout, as in fluorescence. Give a brightfield colour scan.")
+    if len(tissue_pixels) and np.percentile(np.ptp(tissue_pixels, axis=1), 99) <= 1:
+        raise SlideError("The image is grey, although saved in colour. Give a brightfield colour scan.")
+
+
 def list_warnings(quality: dict[str, Any], stain: str) -> tuple[str, ...]:
     """What is wrong with one slide, whatever its cohort."""
     lost = {"pen marks": quality["pen_mm2"], "blur": quality["blur_mm2"]}
@@ -45,7 +59,7 @@ def list_warnings(quality: dict[str, Any], stain: str) -> tuple[str, ...]:
     if not quality["tissue_mm2"]:
         warnings.append("no usable tissue was found")
     if stain == "he" and quality["pink_share"] < MIN_PINK_SHARE_HE:
-        warnings.append("shows almost no eosin: it looks like IHC or another stain, but this study needs H&E")
+        warnings.append("shows little or no eosin: it looks like IHC or another stain, but this study needs H&E")
     if stain == "ihc" and quality["pink_share"] > MAX_PINK_SHARE_IHC:
         warnings.append("is mostly pink or purple: it looks like H&E, but this study needs IHC")
     return tuple(warnings)

@@ -19,6 +19,7 @@ DAB: Triple = (0.27, 0.57, 0.78)
 # Densities are summed as integers in these steps, so that a pixel's value cannot depend on its place in an array.
 STEPS = 2048
 DENSEST = 3
+DARKNESS = np.array([1, 0, -0.6])
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,9 @@ def hematoxylin(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
 def darkness(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
     """How dark and how blue each pixel is, in optical density; it needs no stain colours.
 
-    For hues from cyan to blue it is -log(V^0.7 (1 - S)) of HSV; from magenta to red, saturation stops counting.
+    For hues from cyan to blue it is -log(V^0.4 (1 - S)) of HSV; towards red it falls to zero and is held there.
     """
-    return _project(_flat(rgb), _tables(profile.glass, np.array([[1], [0], [-0.3]]))[0]).reshape(rgb.shape[:-1])
+    return _project(_flat(rgb), _tables(profile.glass, DARKNESS[:, None])[0]).reshape(rgb.shape[:-1])
 
 
 def recolour(rgb: np.ndarray, glass: Triple, matrix: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from hgdist.settings.profile import ProfileSettings
 GLASS_MIN_LEVEL = 130
 GLASS_MAX_SATURATION = 0.15
 GLASS_MIN_PIXELS = 12
+USUAL_GLASS = 235
 FOCUS_WINDOW_UM = 104
 # Focus is judged only where there is this much coarse detail, in optical density.
 FOCUS_MIN_DETAIL = 0.003
@@ -36,13 +37,13 @@ def find_tissue(overview: Overview, settings: ProfileSettings) -> Found:
     rgb = overview.rgb
     rough = cv2.blur(overview.fine, (3, 3)) >= detail_level(settings.min_roughness)
     glass = _glass(rgb, ~rough)
-    white = glass or brightest(rgb.reshape(-1, 3)[:: rgb.size // 300_000 + 1])
-    matter = (rough & _denser(rgb, white, settings.min_density)) | _denser(rgb, white, settings.solid_density)
-    matter = _fill_gaps(matter, settings)
+    white = glass or brightest(rgb.reshape(-1, 3)[:: rgb.size // 300_000 + 1], USUAL_GLASS)
+    dense = _denser(rgb, white, settings.solid_density)
+    matter = _fill_gaps(dense | (rough & _denser(rgb, white, settings.min_density)), settings)
     border, pen = _marks(rgb, white, settings)
     left_out = {"border": border, "pen": pen}
     rest = matter & ~border & ~pen
-    left_out["blur"] = rest & _blurred(overview, rough, rest, settings)
+    left_out["blur"] = rest & _blurred(overview, dense, rest, settings)
     rest &= ~left_out["blur"]
     left_out["dust"] = _dust(rgb, rest, settings)
     parts = {"tissue": rest & ~left_out["dust"]} | {name: part & matter for name, part in left_out.items()}
@@ -50,9 +51,9 @@ def find_tissue(overview: Overview, settings: ProfileSettings) -> Found:
     return Found(Mask(parts["tissue"], OVERVIEW_MPP), glass, areas)
 
 
-def brightest(pixels: np.ndarray) -> Triple:
-    """The glass of a picture that shows none: its brightest gaps, but no darker than glass usually is."""
-    return tuple(np.maximum(np.percentile(pixels, 99.9, axis=0), 235).tolist())
+def brightest(pixels: np.ndarray, floor: int) -> Triple:
+    """The glass of a picture that shows none: its brightest gaps, but no darker than the floor."""
+    return tuple(np.maximum(np.percentile(pixels, 99.9, axis=0), floor).tolist())
 
 
 def split_pieces(tissue: Mask, settings: ProfileSettings = ProfileSettings()) -> np.ndarray:  # noqa: B008
@@ -88,17 +89,21 @@ def _fill_gaps(matter: np.ndarray, settings: ProfileSettings) -> np.ndarray:
 
 
 def _marks(rgb: np.ndarray, glass: Triple, settings: ProfileSettings) -> tuple[np.ndarray, np.ndarray]:
-    """Black borders, and pen: wide patches of a colour that no stain gives."""
+    """Black borders, and pen: wide patches of a colour that no stain gives, and their course across the tissue."""
     colours = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR555).view(np.uint16)[..., 0]
-    black, ink = (table[colours] for table in _ink_tables(glass))
-    parts, _, at_edge = _parts(_morph(black, cv2.MORPH_OPEN, BORDER_MIN_WIDTH_UM))
+    is_black, is_ink, may_be_ink = _ink_tables(glass)
+    parts, _, at_edge = _parts(_morph(is_black[colours], cv2.MORPH_OPEN, BORDER_MIN_WIDTH_UM))
     border = _morph(at_edge[parts], cv2.MORPH_DILATE, 2 * RIM_UM)
-    pen = _morph(ink & ~border, cv2.MORPH_OPEN, settings.min_pen_width_um)
+    del parts
+    pen = _morph(is_ink[colours] & ~border, cv2.MORPH_OPEN, settings.min_pen_width_um)
+    if pen.any():
+        parts, areas, _ = _parts(_morph(may_be_ink[colours] & ~border, cv2.MORPH_OPEN, settings.min_pen_width_um))
+        pen = (np.bincount(parts[pen], minlength=len(areas)) > 0)[parts]
     return border, _morph(pen, cv2.MORPH_DILATE, 2 * RIM_UM) & ~border
 
 
-def _ink_tables(glass: Triple) -> tuple[np.ndarray, np.ndarray]:
-    """For each colour of five bits a channel: is it the black of a border, and is it ink?"""
+def _ink_tables(glass: Triple) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each colour of five bits a channel: is it a border's black, is it ink, and might it be ink over tissue?"""
     light = (np.indices((32, 32, 32), np.float32).reshape(3, -1) * 8 + 4) / np.array(glass, np.float32)[:, None]
     red, green, blue = light
     high, low = light.max(axis=0), light.min(axis=0)
@@ -106,20 +111,19 @@ def _ink_tables(glass: Triple) -> tuple[np.ndarray, np.ndarray]:
     deep_blue = (blue > 0.25) & (red < 0.4 * blue) & (green > 0.9 * red)
     bright_red = (red > 0.5) & (red > 2.8 * np.maximum(green, blue)) & (blue > 0.8 * green)
     grey = (high < 0.45) & (high - low < 0.04 + 0.15 * high)
-    dark_on_eosin = high < 0.12
-    return (high < 0.15) & (high - low < 0.05), greenish | deep_blue | bright_red | grey | dark_on_eosin
+    ink = greenish | deep_blue | bright_red | grey | (high < 0.12)
+    over_tissue = ((red < 0.2) & (blue > 2 * red)) | ((np.maximum(green, blue) < 0.25) & (red > 1.5 * blue))
+    return (high < 0.15) & (high - low < 0.05), ink, ink | over_tissue
 
 
-def _blurred(overview: Overview, rough: np.ndarray, matter: np.ndarray, settings: ProfileSettings) -> np.ndarray:
-    """Where coarse detail has lost its fine detail, or all detail is gone."""
+def _blurred(overview: Overview, dense: np.ndarray, matter: np.ndarray, settings: ProfileSettings) -> np.ndarray:
+    """Where coarse detail has lost its fine detail, or dense stain has no detail at all."""
     if not settings.min_focus:
         return np.zeros_like(matter)
-    side = round(FOCUS_WINDOW_UM / OVERVIEW_MPP)
+    side, level = round(FOCUS_WINDOW_UM / OVERVIEW_MPP), detail_level(FOCUS_MIN_DETAIL)
     fine, coarse = (cv2.blur(picture, (side, side)) for picture in (overview.fine, overview.coarse))
-    soft = (coarse >= detail_level(FOCUS_MIN_DETAIL)) & (
-        fine < cv2.convertScaleAbs(coarse, alpha=np.sqrt(settings.min_focus))
-    )
-    featureless = ~_morph(rough, cv2.MORPH_DILATE, FOCUS_WINDOW_UM)
+    soft = (coarse >= level) & (fine < cv2.convertScaleAbs(coarse, alpha=np.sqrt(settings.min_focus)))
+    featureless = dense & ~_morph(cv2.blur(overview.fine, (3, 3)) >= level, cv2.MORPH_DILATE, FOCUS_WINDOW_UM)
     wide = _morph(soft | featureless, cv2.MORPH_OPEN, FOCUS_WINDOW_UM / 2)
     return _morph(matter & wide, cv2.MORPH_DILATE, 2 * RIM_UM)
 

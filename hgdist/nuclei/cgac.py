@@ -45,8 +45,8 @@ def segment(rgb: np.ndarray, profile: Profile, *, settings: CgacSettings) -> Seg
 
 def erode_and_open(levels: np.ndarray, element: np.ndarray, dome: int) -> tuple[np.ndarray, np.ndarray]:
     """Grey erosion and opening by an element whose centre stands `dome` above the rest, and so spares small nuclei."""
-    eroded = cv2.min(levels, cv2.add(cv2.erode(levels, element), np.array([dome], float)))
-    return eroded, cv2.max(eroded, cv2.subtract(cv2.dilate(eroded, element), np.array([dome], float)))
+    eroded = np.minimum(levels, np.minimum(cv2.erode(levels, element), 255 - dome) + dome)
+    return eroded, np.maximum(eroded, np.maximum(cv2.dilate(eroded, element), dome) - dome)
 
 
 def classify(labels: np.ndarray, count: int, stain: np.ndarray, threshold: float, settings: CgacSettings) -> np.ndarray:

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from hgdist.imaging.profile import Profile
-from hgdist.imaging.stains import darkness, normalise
+from hgdist.imaging.stains import darkness
 from hgdist.nuclei.segmenter import EPITHELIAL, Segmentation, Segmenter
 from hgdist.nuclei.watershed import HALO_UM, LEVEL, close, contrast, disc, fill_holes, split
 from hgdist.settings.profile import HsvSettings
 
-VERSION = 2
+VERSION = 3
 
 
 def segmenter(settings: HsvSettings) -> Segmenter:
@@ -21,8 +21,8 @@ def segmenter(settings: HsvSettings) -> Segmenter:
 
 
 def segment(rgb: np.ndarray, profile: Profile, *, settings: HsvSettings) -> Segmentation:
-    rgb, mpp = normalise(rgb, profile), settings.mpp
-    dark = darkness(rgb, profile.normalised)
+    mpp = settings.mpp
+    dark = darkness(rgb, profile)
     levels = contrast(dark, profile.darkness_threshold, weight=settings.surround_weight, mpp=mpp)
     mask = (levels > LEVEL * settings.threshold_factor) & _coloured(rgb, settings)
     mask = fill_holes(mask, max_area_um2=settings.max_hole_um2, mpp=mpp)

@@ -30,6 +30,8 @@ class ProfileSettings(Section):
     """Ink-coloured marks at least this wide are left out as pen."""
     max_dust_um2: float = Field(10000, ge=0, le=1e7)
     """Faint or grey specks on the glass up to this area are left out as dust."""
+    min_nuclear_contrast: float = Field(0.07, gt=0, le=1)
+    """Nuclei hold at least this much more hematoxylin than the background, so that bare stroma yields none."""
     piece_gap_um: float = Field(200, ge=0, le=5000)
     """Fragments closer than this are one piece of tissue."""
     min_piece_mm2: float = Field(0.05, ge=0, le=100)
@@ -47,7 +49,7 @@ class CgacSettings(Section):
     """How far both thresholds follow the mean hematoxylin within 8 µm. 0 is one threshold for the whole slide."""
     opening_um: float = Field(1.0, ge=0, le=4)
     """The radius of the opening and of the erosion."""
-    dome: float = Field(0.6, ge=0, le=5)
+    dome: float = Field(0.6, ge=0, le=3)
     """How much lower the rim of their element is than its centre, as a share of the threshold. 0 is a flat disc."""
     edge_gradient: float = Field(8, gt=0, le=255)
     """The colour gradient, in levels per µm, that halves the contour's speed."""
@@ -74,11 +76,11 @@ class CgacSettings(Section):
 class HsvSettings(Section):
     mpp: float = Field(0.5, ge=0.2, le=1)
     """The working resolution."""
-    threshold_factor: float = Field(1.03, gt=0, le=3)
+    threshold_factor: float = Field(1.0, gt=0, le=3)
     """Nuclei are darker than this multiple of the slide's threshold."""
     surround_weight: float = Field(0.45, ge=0, le=0.9)
     """How far the threshold follows the mean darkness within 8 µm. 0 is one threshold for the whole slide."""
-    min_saturation: float = Field(0.05, ge=0, le=1)
+    min_saturation: float = Field(0.03, ge=0, le=1)
     """Greyer pixels are not nuclei."""
     hues: tuple[Degrees, Degrees] = (120, 360)
     """The lowest and highest hue of nuclei, in degrees."""
