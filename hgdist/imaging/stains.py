@@ -87,7 +87,7 @@ def recolour(rgb: np.ndarray, glass: Triple, matrix: np.ndarray) -> np.ndarray:
 
 
 def _flat(rgb: np.ndarray) -> np.ndarray:
-    return np.require(rgb, np.uint8, "CW").reshape(-1)
+    return np.require(rgb, np.uint8, ["C", "W"]).reshape(-1)
 
 
 def _tables(glass: Triple, matrix: np.ndarray) -> np.ndarray:

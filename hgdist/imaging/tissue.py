@@ -56,12 +56,11 @@ def brightest(pixels: np.ndarray, floor: int) -> Triple:
     return tuple(np.maximum(np.percentile(pixels, 99.9, axis=0), floor).tolist())
 
 
-def split_pieces(tissue: Mask, settings: ProfileSettings = ProfileSettings()) -> np.ndarray:  # noqa: B008
+def split_pieces(tissue: Mask, settings: ProfileSettings | None = None) -> np.ndarray:
     """An int32 picture on the mask's grid: 0 off tissue, and 1 to n for the separate pieces."""
-    count, groups = cv2.connectedComponents(
-        _morph(tissue.pixels, cv2.MORPH_DILATE, settings.piece_gap_um, tissue.mpp).view(np.uint8)
-    )
-    large = np.bincount(groups[tissue.pixels], minlength=count) * tissue.mpp**2 > settings.min_piece_mm2 * 1e6
+    settings = settings or ProfileSettings.model_validate({})
+    groups, areas, _ = _parts(_morph(tissue.pixels, cv2.MORPH_DILATE, settings.piece_gap_um, tissue.mpp))
+    large = np.bincount(groups[tissue.pixels], minlength=len(areas)) * tissue.mpp**2 > settings.min_piece_mm2 * 1e6
     if not large.any():
         return tissue.pixels.astype(np.int32)
     return cv2.distanceTransformWithLabels((~large)[groups].view(np.uint8), cv2.DIST_L2, 3)[1] * tissue.pixels

@@ -32,7 +32,7 @@ def evolve(
     band = cv2.morphologyEx(start, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
     ramp = cv2.GaussianBlur(start * np.uint8(16), (3, 3), 0).astype(np.float32)
     phi, psi = (cv2.copyMakeBorder(p, 1, 1, 1, 1, cv2.BORDER_REPLICATE) for p in ((ramp / 8 - 1) * HEIGHT, psi))
-    spare, runs, weights = phi.copy(), _runs(band), np.float32([alpha, beta, gamma])
+    spare, runs, weights = phi.copy(), _runs(band), np.array([alpha, beta, gamma], np.float32)
     for _ in range(iterations):
         _step(phi, spare, psi, band, runs, weights)
         phi, spare = spare, phi

@@ -84,9 +84,9 @@ def split(
 
 @kernel
 def _subtract(levels: np.ndarray, around: np.ndarray, weight: int, offset: int) -> np.ndarray:
-    out = np.empty(levels.shape, np.uint8)
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
+    out = np.empty_like(levels)
+    for y in range(levels.shape[0]):
+        for x in range(levels.shape[1]):
             out[y, x] = min(max(levels[y, x] + offset - (around[y, x] * weight >> 20), 0), 255)
     return out
 
@@ -106,9 +106,9 @@ def chamfer(mask: np.ndarray, cap: int) -> np.ndarray:
                 row[x + 1] = min(row[x + 1], before[x + 1] + SIDE, min(before[x], before[x + 2]) + DIAGONAL)
             running = cap
             for i in range(width):
-                x = np.uintp(i + 1 if step > 0 else width - i)
-                running = min(running + SIDE, row[x])
-                row[x] = running
+                column = np.uintp(i + 1 if step > 0 else width - i)
+                running = min(running + SIDE, row[column])
+                row[column] = running
     return depth[1:-1, 1:-1]
 
 
@@ -146,7 +146,7 @@ def gather(
     labels, count = np.zeros(len(uphill), np.int32), 0
     summits = np.empty(len(uphill), np.int32)
     for here in range(len(uphill)):
-        there, steps = np.int64(uphill[here]), 1
+        there, steps = uphill[here], 1
         while there >= 0 and uphill[np.uintp(there)] != there:
             there = uphill[np.uintp(there)] if steps < 2 * reach else -1
             steps += 1

@@ -3,13 +3,14 @@ import math
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from skimage.measure import label
 
 from hgdist.imaging.pyramid import Pyramid
 from hgdist.nuclei.chunked import find_nuclei
 from hgdist.nuclei.outlines import Nuclei
 from hgdist.nuclei.segmenter import EPITHELIAL, OTHER
-from tests.benchmarks.bench_segmenters import SEGMENTERS, accuracy, labeller, mosaic, nuclei_of
+from tests.benchmarks.bench_segmenters import SEGMENTERS, accuracy, labeller, mosaic, nuclei_of, read
 from tests.imaging.pictures import PAPER, amounts, profile_of, render, section
 
 each_method = pytest.mark.parametrize("method", SEGMENTERS)
@@ -101,6 +102,16 @@ def test_chunks_do_not_show_on_real_tissue(method, data):
     whole = in_chunks(rgb, SEGMENTERS[method], 1000)
     assert len(whole) > 2000
     assert in_chunks(rgb, SEGMENTERS[method], 125) == whole
+
+
+@each_method
+def test_the_scanners_scale_hardly_changes_the_nuclei(method, data):
+    rgb, found = read(data / "nuclei/monuseg/images/TCGA-AR-A1AK-01Z-00-DX1.png"), []
+    for mpp in (0.23, 0.25, 0.263, 0.499):
+        scan = np.array(Image.fromarray(rgb).resize([round(250 / mpp)] * 2, Image.Resampling.LANCZOS))
+        nuclei, profile = nuclei_of(scan, mpp, SEGMENTERS[method])
+        found.append([len(nuclei), nuclei.area_um2.mean(), profile.quality["hematoxylin_strength"]])
+    np.testing.assert_allclose(found, [found[1]] * 4, rtol=0.07)
 
 
 @pytest.mark.parametrize(
