@@ -60,6 +60,7 @@ def submit(
         except NotStartedError as error:
             remove(connection, "DaskJob", job.name)
             raise NotStartedError(f"{error}\nIt has been removed.") from None
+        jobs.release_workers(connection, job.name)
         if not keep:
             remove(connection, "DaskJob", job.name)
         return job

@@ -139,7 +139,8 @@ class ControlPlane:
         package = Path(importlib.util.find_spec("dask_kubernetes").origin).parent
         self.kubectl(f"create --filename {package}/operator/deployment/helm/dask-kubernetes-operator/crds")
         self.kubectl("wait crd --all --for condition=Established")
-        self.serve("operator", "kopf run -m dask_kubernetes.operator.controller --namespace lab --standalone")
+        modules = "-m dask_kubernetes.operator.controller -m tests.kubernetes.operator_settings"
+        self.serve("operator", f"kopf run {modules} --namespace lab --standalone")
         alone = "--kubeconfig=admin.json --leader-elect=false --secure-port=0"
         controllers = "deployment,replicaset,garbagecollector,serviceaccount,job"
         self.serve("controllers", f"kube-controller-manager {alone} --controllers={controllers}")

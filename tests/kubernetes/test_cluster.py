@@ -51,7 +51,7 @@ def plane(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_cluster_left_over(plane):
     yield
-    plane.kubectl("delete jobs,daskjobs,daskclusters,pods --all")
+    plane.kubectl("delete jobs,daskjobs,daskclusters,daskworkergroups,deployments,pods --all --wait=false")
     poll(lambda: not plane.kubectl("get pods --output name"))
 
 
@@ -80,7 +80,7 @@ def pods(plane, name, role):
 
 
 def assert_gone(plane, name, kinds=EVERYTHING):
-    poll(lambda: not plane.names(kinds, of=name), 60)
+    poll(lambda: not plane.names(kinds, of=name))
 
 
 def test_a_study_that_loses_a_worker_gives_the_metrics_of_a_local_run(plane, cohort):
@@ -192,6 +192,14 @@ def test_a_notebook_outside_computes_through_the_api_server_and_cleans_up_at_exi
     done = plane.run("python", "-c", textwrap.dedent(script))
     assert (done.stdout, done.stderr) == ("499999500000 False\n", "")
     assert_gone(plane, "laptop")
+
+
+def test_the_cluster_of_a_notebook_that_died_goes_once_it_is_idle(plane):
+    script = "import os, hgdist; hgdist.kubernetes_client(image='hgdist:test', name='orphan', workers=1); os._exit(0)"
+    plane.check("python", "-c", script, user="researcher")
+    assert plane.kubectl("get daskcluster orphan --output jsonpath={.spec.idleTimeout}") == "3600"
+    plane.kubectl('patch daskcluster orphan --type merge --patch {"spec":{"idleTimeout":1}}')
+    assert_gone(plane, "orphan")
 
 
 def test_a_missing_operator_is_named(plane):

@@ -1,6 +1,7 @@
 """The Dockerfile, as far as it can be tried without a container engine."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -54,7 +55,8 @@ def test_the_install_steps_give_a_working_hgdist(tmp_path):
     """With HGDIST_IMAGE_STUDIES="grade dcis her2" it compiles the kernels too, which takes minutes."""
     program("tally")  # where the deployment tools are absent, do not download an image's worth of packages
     studies = os.environ.get("HGDIST_IMAGE_STUDIES", "")
-    image = build({"PREFIX": str(tmp_path / "image"), "STUDIES": studies, "BYTECODE": "0", "CPU": "generic"})
+    cpu = {} if platform.machine() == "x86_64" else {"CPU": "generic"}
+    image = build({"PREFIX": str(tmp_path / "image"), "STUDIES": studies, "BYTECODE": "0"} | cpu)
     pod = image | {"HOME": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "scratch"), "PYTHONPATH": ""}
 
     def run(*command):

@@ -8,7 +8,7 @@
   verbs: [get, list, patch, delete]
 - apiGroups: [kubernetes.dask.org]
   resources: [daskautoscalers]
-  verbs: [create]
+  verbs: [create, patch, delete]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [create, patch, delete]

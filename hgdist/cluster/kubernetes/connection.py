@@ -55,8 +55,8 @@ class Connection:
         headers = {"Content-Type": "application/merge-patch+json"}
         self._request("PATCH", kind, name, content=json.dumps(changes), headers=headers)
 
-    def delete(self, kind: str, name: str) -> None:
-        self._request("DELETE", kind, name, params={"propagationPolicy": "Background"})
+    def delete(self, kind: str, name: str) -> Manifest:
+        return self._request("DELETE", kind, name, params={"propagationPolicy": "Background"}).json()
 
     def read_log(self, pod: str, container: str, *, since: str | None) -> str:
         """Lines with timestamps. A log needs the pod's node, so a fault here is not waited out."""

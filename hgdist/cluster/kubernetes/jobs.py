@@ -10,13 +10,14 @@ from hgdist.cluster.kubernetes import manifests
 from hgdist.cluster.kubernetes.command import Command
 from hgdist.cluster.kubernetes.connection import AbsentError, Connection, UnavailableError
 from hgdist.cluster.kubernetes.diagnosis import RUNNER, container_status
-from hgdist.cluster.kubernetes.lifecycle import POLL_S, Watch, creating, tell, wait_for
+from hgdist.cluster.kubernetes.lifecycle import POLL_S, Watch, creating, stop_cluster, tell, wait_for
 from hgdist.cluster.kubernetes.manifests import CLUSTER_LABEL, OURS, ROLE_LABEL, Manifest, owned_by
 from hgdist.cluster.kubernetes.options import ClusterOptions
 from hgdist.cluster.kubernetes.pod import OUTPUT_FOLLOWS
 from hgdist.errors import HgdistError, InputError
 
 LOG_PATIENCE_S = 20
+ENDING_PATIENCE_S = 20
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,12 @@ def follow(connection: Connection, name: str, *, start_timeout: float) -> Job:
         elif "running" in container_status(runner).get("state", {}):
             log.relay()
         time.sleep(POLL_S * 2)
+
+
+def release_workers(connection: Connection, name: str) -> None:
+    """After a job's end. The operator goes first, since it fails to record the end if the cluster has gone."""
+    wait_for(lambda: "endTime" in (connection.get("DaskJob", name) or {}).get("status", {}), ENDING_PATIENCE_S)
+    stop_cluster(connection, name)
 
 
 def list_jobs(connection: Connection) -> list[Job]:

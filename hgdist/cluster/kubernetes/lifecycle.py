@@ -25,6 +25,7 @@ POLL_S = 0.5
 LASTING_PATIENCE_S = 45  # enough for the kubelet to try a pull three times
 OPERATOR_PATIENCE_S = 60
 REMOVAL_PATIENCE_S = 120
+OPERATORS_FINALIZER = "kopf.zalando.org/KopfFinalizerMarker"
 
 
 class NotStartedError(HgdistError):
@@ -77,17 +78,28 @@ def remove(connection: Connection, kind: str, name: str) -> None:
     """Delete a job or cluster with all that it owns. The NetworkPolicy stays until the last pod has gone."""
     with suppress(HgdistError):  # whatever becomes of the policy, the workers must stop
         connection.patch("NetworkPolicy", name, {"metadata": {"ownerReferences": None}})
-    for owner in dict.fromkeys([kind, "DaskCluster"]):
+    if kind == "DaskJob":
         with suppress(AbsentError):
-            connection.delete(owner, name)
+            connection.delete(kind, name)
+    stop_cluster(connection, name)
 
     def is_gone() -> bool:
         return not connection.get("DaskCluster", name) and not connection.find("Pod", {CLUSTER_LABEL: name})
 
     if not wait_for(is_gone, REMOVAL_PATIENCE_S):
-        raise HgdistError(f"{name} was deleted, but its pods have not gone yet. Is the Dask operator running?")
+        raise HgdistError(f"{name} was deleted, but its pods have not gone yet. Is one of their nodes down?")
     with suppress(AbsentError):
         connection.delete("NetworkPolicy", name)
+
+
+def stop_cluster(connection: Connection, name: str) -> None:
+    """The operator's finalizer only stops its timers, yet can hold the workers a minute, or while it is down."""
+    for kind in ("DaskAutoscaler", "DaskCluster"):
+        with suppress(AbsentError):
+            finalizers = connection.delete(kind, name)["metadata"].get("finalizers", [])
+            if OPERATORS_FINALIZER in finalizers:
+                finalizers.remove(OPERATORS_FINALIZER)
+                connection.patch(kind, name, {"metadata": {"finalizers": finalizers}})
 
 
 class Watch:
