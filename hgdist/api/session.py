@@ -80,10 +80,10 @@ def session(
     command: str, url: Url, request: Request, *, preload: Sequence[str] = (), notes: Sequence[str] = (), **about: Any
 ) -> Iterator[Session]:
     store = Store.open(url, new=True)
-    for note in notes:
-        tell(note)
     with connect(workers=request.workers, scheduler=request.scheduler, preload=preload) as (client, is_own):
         store, run = Store.create(store.url), Run.new(store.url)
+        for note in notes:
+            tell(note)
         versions = {"hgdist": release(), "python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
         settings = request.settings.model_dump(mode="json")
         current = Session(store, run, client)

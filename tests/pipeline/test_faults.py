@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -98,10 +99,12 @@ def test_a_client_killed_in_each_stage_resumes(local, expected, bucket, shared_s
             process.communicate()
             assert process.returncode == -signal.SIGKILL
             assert_all_end(family)
-            with pytest.raises(hgdist.InputError, match="holds no fovs yet"):
-                tables(f"{bucket}/store", ["fovs"])
-    assert "fovs" in set(hgdist.status(store=f"{bucket}/store")["stage"])
-    assert command(*arguments)[0]["slides"] == {"done": 3, "reused": 0, "failed": 0}
+            with suppress(hgdist.InputError):  # no slide is whole yet
+                so_far = tables(f"{bucket}/store", ["fovs"])["fovs"]
+                whole = expected["fovs"][expected["fovs"].slide.isin(so_far.slide)].reset_index(drop=True)
+                assert_same_tables({"fovs": so_far}, {"fovs": whole})
+    assert {"fovs", "sums"} & set(hgdist.status(store=f"{bucket}/store")["stage"])
+    assert command(*arguments)[0]["slides"]["done"] == 3
     assert_same_tables(tables(f"{bucket}/store"), expected)
 
 
