@@ -36,6 +36,13 @@ def mean_by(groups: np.ndarray, values: np.ndarray, weights: np.ndarray | None =
     return names, sums / np.bincount(index, weights)[:, None]
 
 
+def mean_of_known_by(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`mean_by`, skipping NaN. Unlike pandas, it gives a group the same bits whatever other groups there are."""
+    names, totals = mean_by(groups, np.nan_to_num(values))
+    with np.errstate(invalid="ignore"):
+        return names, totals / mean_by(groups, ~np.isnan(values))[1]
+
+
 def equal_weights(slides: np.ndarray, y: np.ndarray, *, by_class: bool = True) -> np.ndarray:
     """Row weights of mean 1 under which every slide of a class counts alike, and so does every class."""
     _, index, counts = np.unique(slides, return_inverse=True, return_counts=True)

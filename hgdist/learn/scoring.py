@@ -12,7 +12,7 @@ import pandas as pd
 from dask_ml.wrappers import ParallelPostFit
 from sklearn.base import BaseEstimator
 
-from hgdist.learn.bags import PART, SLIDE, Bags
+from hgdist.learn.bags import PART, SLIDE, Bags, mean_of_known_by
 from hgdist.learn.packing import parts_of, shuffle_keys, to_matrix, values_of
 
 IDENTIFIERS = ("slide", "case", "piece", "size_um", "x_um", "y_um")
@@ -79,6 +79,5 @@ def _reduce(
     keys[:, SLIDE], keys[:, PART] = slides.get_indexer(rows["slide"]), parts_of(rows, part)
     order = np.argsort(shuffle_keys(rows, features, 0), kind="stable")  # sums must not depend on the rows' order
     order = order[keys[order, SLIDE] >= 0]
-    values = pd.DataFrame(values_of(rows, features)[order], dtype=np.float64)
-    means = values.groupby(keys[order, SLIDE].astype(int)).mean()
-    return Bags.of(keys[order], scored.iloc[order, -classes:].to_numpy()), means
+    numbers, means = mean_of_known_by(keys[order, SLIDE].astype(int), values_of(rows, features)[order])
+    return Bags.of(keys[order], scored.iloc[order, -classes:].to_numpy()), pd.DataFrame(means, numbers)

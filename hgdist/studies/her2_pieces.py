@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hgdist.learn.agreement import calls
-from hgdist.learn.bags import Bags
+from hgdist.learn.bags import Bags, mean_of_known_by
 from hgdist.learn.design import Roster
 from hgdist.learn.packing import shuffle_keys
 from hgdist.settings.learn import Her2ModelSettings
@@ -82,9 +82,11 @@ def _mark_focal(outlined: list[str], features: list[str], share: float, rows: pd
 
 
 def _summarise(tiles: pd.DataFrame) -> pd.DataFrame:
-    tiles = tiles.sort_values("stain").assign(focal=lambda table: table["stain"].where(table["focal"]))
-    columns = {"tiles": ("stain", "size"), "curve_area": ("stain", "mean"), "focal_curve_area": ("focal", "mean")}
-    return tiles.groupby(["slide", "piece"], as_index=False, observed=True).agg(**columns)
+    tiles = tiles.sort_values("stain")
+    pieces = tiles.groupby(["slide", "piece"], observed=True, dropna=False)
+    areas = np.column_stack([tiles["stain"], tiles["stain"].where(tiles["focal"])])
+    means = mean_of_known_by(pieces.ngroup().to_numpy(), areas)[1]
+    return pieces.size().reset_index(name="tiles").assign(curve_area=means[:, 0], focal_curve_area=means[:, 1])
 
 
 def _scored_apart(bags: Bags, classes: tuple[str, ...]) -> dict[int, str]:
