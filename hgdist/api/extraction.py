@@ -56,23 +56,21 @@ def measuring(
     cohort: Cohort,
     extraction: Extraction,
     *,
-    preload: Sequence[str] = (),
     **about: Any,
 ) -> Iterator[tuple[Session, Outcome]]:
     """A session in which the cohort's slides have been processed."""
-    modules = ["hgdist.pipeline.slide", "pandas", *[f"hgdist.studies.{request.study.name}"] * bool(extraction.recipes)]
     about |= {"left_out": cohort.left_out.to_dict("records"), "store_for_mpp": extraction.store_for_mpp}
-    with session(command, store, request, preload=[*modules, *preload], notes=cohort.notes, **about) as current:
+    with session(command, store, request, notes=cohort.notes, **about) as current:
         entries = current.process(extraction, entries_of(cohort))
         yield current, Outcome(entries, current.run.name, list(cohort.notes), left_out=cohort.left_out)
 
 
-def add_report(current: Session, outcome: Outcome) -> None:
+def add_report(current: Session, outcome: Outcome, **more: Any) -> None:
     from hgdist.report import write_report
 
     with current.timed("report"), progress("Writing the report"):
         predictions = outcome.predictions if len(outcome.predictions) else None
-        remarks = {"flags": outcome.flags, "caveats": outcome.caveats}
+        remarks: dict[str, Any] = {"flags": outcome.flags, "caveats": outcome.caveats, **more}
         outcome.report = write_report(current.view, findings=outcome.findings, predictions=predictions, **remarks)
 
 

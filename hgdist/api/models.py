@@ -48,8 +48,8 @@ def request_for(model: Model, options: dict[str, Any]) -> Request:
     request = Request.of(**options, base=flatten(trained))
     same_code = {name: options[name] for name in ("method", "measures") if name in options}
     as_trained = Request.of(**same_code, config=trained, label_images=request.settings.label_images)
-    wanted, expected = (each.plan().stages() | {REGIONS: {}} for each in (request, as_trained))
-    if wanted != expected or request.settings.method != trained["method"]:
+    wanted, expected = request.plan().stages(), as_trained.plan().stages()
+    if wanted != expected | {REGIONS: wanted[REGIONS]} or request.settings.method != trained["method"]:
         raise InputError("A model's slides must be measured as in training. Leave out the settings that change that.")
     if missing := set(model.features) - {feature.name for feature in request.features}:
         raise InputError(

@@ -82,7 +82,13 @@ class Request:
             label_image_url(settings.label_images, "")
         extraction = self.study.plan(settings, choose_segmenter(settings, self.segmenter), self.measures)
         recipe = extraction.recipes[0]
-        tables = ["nuclei", "profiles", "regions", *(stage.table for stage in (*recipe.measures, *recipe.rollups))]
+        tables = [
+            "nuclei",
+            "profiles",
+            "regions",
+            *(m.table for m in recipe.measures),
+            *(r.table for r in recipe.rollups),
+        ]
         for names in (tables, [feature.name for feature in self.features]):
             if twice := sorted({name for name in names if names.count(name) > 1}):
                 raise InputError(f"A measure's name is taken: {', '.join(twice)}. Choose another.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hgdist import files
@@ -33,15 +34,15 @@ def segment(images: CohortSource, *, out: Url, **options: Any) -> Outcome:
 
 
 def _each(entries: list[Entry], request: Request, out: str, segmenter: Segmenter) -> Iterator[Entry]:
-    shared = {"out": out, "segmenter": segmenter, "settings": request.settings}
+    segment_one = partial(_segment_one, out, segmenter, request.settings)
     if not (request.workers or request.scheduler):
-        yield from (_segment_one(entry, out, segmenter, request.settings) for entry in entries)
+        yield from map(segment_one, entries)
         return
-    with connect(workers=request.workers, scheduler=request.scheduler, preload=[__name__]) as (client, _):
-        yield from (future.result() for future in client.map(_segment_one, entries, pure=False, **shared))
+    with connect(workers=request.workers, scheduler=request.scheduler) as (client, _):
+        yield from (future.result() for future in client.map(segment_one, entries, pure=False))
 
 
-def _segment_one(entry: Entry, out: str, segmenter: Segmenter, settings: Settings) -> Entry:
+def _segment_one(out: str, segmenter: Segmenter, settings: Settings, entry: Entry) -> Entry:
     try:
         count = segment_image(entry.url, entry.columns["mpp"], entry.slide, out, segmenter, settings)
     except SlideError as error:

@@ -76,11 +76,9 @@ class Session:
 
 
 @contextmanager
-def session(
-    command: str, url: Url, request: Request, *, preload: Sequence[str] = (), notes: Sequence[str] = (), **about: Any
-) -> Iterator[Session]:
+def session(command: str, url: Url, request: Request, *, notes: Sequence[str] = (), **about: Any) -> Iterator[Session]:
     store = Store.open(url, new=True)
-    with connect(workers=request.workers, scheduler=request.scheduler, preload=preload) as (client, is_own):
+    with connect(workers=request.workers, scheduler=request.scheduler) as (client, is_own):
         store, run = Store.create(store.url), Run.new(store.url)
         for note in notes:
             tell(note)

@@ -9,7 +9,7 @@ import pandas as pd
 from hgdist import files
 from hgdist.api.extraction import add_report, measuring, plan_for, rehearse
 from hgdist.api.measured import check_distinct, cohort_frame, measured_in
-from hgdist.api.models import MODEL_NAME, load_model, request_for
+from hgdist.api.models import MODEL_NAME, load_model, read_scores, request_for
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress, tell
 from hgdist.api.request import Request, Url
@@ -41,7 +41,7 @@ def run(cohort: CohortSource, *, store: Url, dry_run: bool = False, **options: A
         tell(f"{error}\nNo model can be trained. The slides are still measured, and their features kept.")
     if dry_run:
         return rehearse(store, extraction, slides)
-    with measuring("run", store, request, slides, extraction, preload=[analysis.__name__]) as (current, outcome):
+    with measuring("run", store, request, slides, extraction) as (current, outcome):
         try:
             measured = measured_in(current.view, request.study, request.features)
             check_distinct(measured.slides)
@@ -65,7 +65,7 @@ def evaluate(table: TableSource, *, store: Url, **options: Any) -> Outcome:
     measured = Measured(slides, rows, tuple(Feature(name, "", name) for name in read.features), origin="table")
     about = {"notes": read.notes, "left_out": read.left_out.to_dict("records"), "cases": slides["case"].nunique()}
     about["synthetic"] = "synthetic" in slides
-    with session("evaluate", store, request, preload=[request.study.analysis.__name__], **about) as current:
+    with session("evaluate", store, request, **about) as current:
         current.run.save_manifest([])
         current.run.put("features.parquet", _parquet(pd.concat([frame, read.features], axis=1)))
         outcome = Outcome(run=current.run.name, notes=list(read.notes), left_out=read.left_out)
@@ -81,7 +81,7 @@ def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = Fal
     extraction, analysis = request.plan(), request.study.analysis
     if dry_run:
         return rehearse(store, extraction, slides)
-    about = {"preload": [analysis.__name__], "model": files.redact(files.absolute(model))}
+    about = {"model": files.redact(files.absolute(model))}
     with measuring("predict", store, request, slides, extraction, **about) as (current, outcome):
         outcome.model = current.run.put(MODEL_NAME, trained.to_bytes())
         if any(entry.state == "done" for entry in outcome.entries):
@@ -89,7 +89,7 @@ def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = Fal
             outcome.predictions, outcome.cases = predicted.slides, predicted.cases
             outcome.caveats += [f"{flag.slide}: {flag.reason}" for flag in predicted.flags.itertuples()]
             _save_tables(current, {"predictions": predicted.slides, "cases": predicted.cases})
-        add_report(current, outcome)
+        add_report(current, outcome, scores_of=lambda slide: read_scores(current.view, slide).compute())
         return outcome
 
 

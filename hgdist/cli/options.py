@@ -2,11 +2,14 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
+from hgdist.cluster.local import head_start
 from hgdist.errors import HgdistError
 
 
@@ -45,8 +48,12 @@ def with_shared_options(*, but: tuple[str, ...] = ()) -> Callable[[Callable[...,
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def call(**arguments: Any) -> None:
+            remote = arguments.get("scheduler") or os.environ.get("DASK_SCHEDULER_ADDRESS")
+            local = "store" in arguments and not (remote or arguments.get("dry_run"))
+            given = {name: value for name, value in arguments.items() if name not in SHARED or value is not None}
             try:
-                command(**{name: value for name, value in arguments.items() if name not in SHARED or value is not None})
+                with head_start() if local else nullcontext():
+                    command(**given)
             except KeyboardInterrupt:
                 raise HgdistError("Stopped. Run the same command to resume.") from None
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -29,9 +29,7 @@ def release() -> str:
 
 
 @contextmanager
-def connect(
-    *, workers: int | None, scheduler: str | None, preload: Sequence[str] = ()
-) -> Iterator[tuple["Client", bool]]:
+def connect(*, workers: int | None, scheduler: str | None) -> Iterator[tuple["Client", bool]]:
     """The client to work on, and whether its workers are our own."""
     import dask
 
@@ -43,7 +41,7 @@ def connect(
         if address:
             client = stack.enter_context(_open_client(address))
         own = client is None
-        client = client or stack.enter_context(local_cluster(workers or default_workers(), preload=preload))
+        client = client or stack.enter_context(local_cluster(workers or default_workers()))
         with client.as_current():
             yield client, own
 

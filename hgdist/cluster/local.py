@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -45,16 +45,35 @@ def default_workers() -> int:
     return max(1, min(CPU_COUNT, int(psutil.virtual_memory().total / WORKER_BYTES)))
 
 
-@contextmanager
-def local_cluster(workers: int, *, preload: Sequence[str] = ()) -> Iterator["Client"]:
-    """The default client for the block, with single-threaded worker processes that have imported `preload`."""
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "hgdist.cluster.workers", str(workers), *preload],
+_started_early: list[subprocess.Popen] = []
+
+
+def _start_supervisor() -> subprocess.Popen:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "hgdist.cluster.workers"],
         stdin=subprocess.PIPE,
         stdout=2,  # standard output is the command's own
         env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         start_new_session=True,  # Ctrl-C is for the client, which then stops them
-    ) as supervisor:
+    )
+
+
+@contextmanager
+def head_start() -> Iterator[None]:
+    """Let the workers of a local cluster that the block may start do their imports while this process does its own."""
+    _started_early.append(_start_supervisor())
+    try:
+        yield
+    finally:
+        while _started_early:
+            with _started_early.pop() as unused:
+                unused.kill()
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator["Client"]:
+    """The default client for the block, with single-threaded worker processes."""
+    with _started_early.pop() if _started_early else _start_supervisor() as supervisor:
         import dask
         from distributed import Client, LocalCluster
 
@@ -66,7 +85,7 @@ def local_cluster(workers: int, *, preload: Sequence[str] = ()) -> Iterator["Cli
             Client(cluster) as client,
         ):
             try:
-                os.write(supervisor.stdin.fileno(), cluster.scheduler_address.encode())
+                os.write(supervisor.stdin.fileno(), f"{workers} {cluster.scheduler_address}".encode())
                 while len(cluster.scheduler.workers) < workers:
                     if supervisor.poll() is not None:
                         raise HgdistError("The local workers did not start. Their error is printed above.")

@@ -1,7 +1,7 @@
-"""The workers of a local cluster: `python -m hgdist.cluster.workers COUNT MODULE...`.
+"""The workers of a local cluster: `python -m hgdist.cluster.workers`.
 
-One process imports the modules once, reads the scheduler's address from standard input, and keeps COUNT forked
-workers alive until that input closes. So workers start and restart at once, end with the client however it ends, and
+One process imports the pipeline once, reads a count and the scheduler's address from standard input, and keeps that many
+forked workers alive until that input closes. So workers start and restart at once, end with the client however it ends, and
 never import the user's script, which then needs no `__main__` guard.
 """
 
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 from multiprocessing.connection import wait
+from typing import Any
 
 import dask
 from distributed import Worker
@@ -22,10 +23,11 @@ from distributed import Worker
 from hgdist.cluster.local import QUIET_DASK
 
 LOOK_S = 0.05
+PRELOAD = ("pandas", "pyarrow.compute", "hgdist.pipeline.slide", "hgdist.readers.slides.tiff")
 
 
 async def _work(address: str) -> None:
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "death_timeout": 60}
+    options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "death_timeout": 60}
     async with Worker(address, nthreads=1, memory_limit=0, local_directory=tempfile.tempdir, **options) as worker:
         await worker.finished()
 
@@ -38,11 +40,11 @@ def work(address: str, scratch: str) -> None:
     os._exit(0)
 
 
-def supervise(count: int, modules: list[str]) -> None:
-    for module in modules:
+def supervise() -> None:
+    for module in PRELOAD:
         importlib.import_module(module)
     gc.freeze()
-    address = os.read(0, 256).decode()
+    count, _, address = os.read(0, 256).decode().partition(" ")
     listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     listener.start()
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
@@ -50,7 +52,7 @@ def supervise(count: int, modules: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="hgdist-") as scratch:
         while address and listener.is_alive():
             workers = [worker for worker in workers if worker.is_alive()]
-            while len(workers) < count:
+            while len(workers) < int(count):
                 workers.append(context.Process(target=work, args=(address, scratch)))
                 workers[-1].start()
             wait([worker.sentinel for worker in workers], LOOK_S)
@@ -60,5 +62,5 @@ def supervise(count: int, modules: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    supervise(int(sys.argv[1]), sys.argv[2:])
+    supervise()
     os._exit(0)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import dask
+from dask.typing import Key
 from distributed import Client, Future, KilledWorker, as_completed
 
 from hgdist import files
@@ -55,7 +56,7 @@ class Scheduler:
     """Told of progress, in slides."""
     finish: Callable[[Entry], None]
     """Told of each slide's outcome."""
-    _flights: dict[str, Flight] = field(default_factory=dict)
+    _flights: dict[Key, Flight] = field(default_factory=dict)
     _repaired: set[str] = field(default_factory=set)
 
     def process(self, entries: Iterable[Entry]) -> None:

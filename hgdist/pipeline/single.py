@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,12 +33,16 @@ def segment_image(url: str, mpp: float | None, name: str, out: str, segmenter: S
         profile = profile_slide(pyramid, settings.profile, stain="he")
         side_um = settings.chunk_px * segmenter.mpp
         squares = np.argwhere(profile.tissue.areas_um2(side_um, grid.extent_um)).tolist()
-        found = [find_nuclei(pyramid, profile, segmenter, square=square, side_um=side_um) for square in squares]
+        found = [find_nuclei(pyramid, profile, segmenter, square=(y, x), side_um=side_um) for y, x in squares]
     nuclei = Nuclei.concatenate(found)
     labels_url = label_image_url(out, name)
     with files.writing(labels_url) as file:
-        layout = {"shape": grid.level_shape(0), "tile": (TILE_PX, TILE_PX), "bigtiff": grid.height * grid.width > 2**32}
-        packing = {"compression": "zlib", "compressionargs": {"level": 1}, "maxworkers": 1}
+        layout: dict[str, Any] = {
+            "shape": grid.level_shape(0),
+            "tile": (TILE_PX, TILE_PX),
+            "bigtiff": grid.height * grid.width > 2**32,
+        }
+        packing: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}, "maxworkers": 1}
         tifffile.imwrite(file, _label_tiles(nuclei, grid), dtype=np.uint32, **layout, **packing)
     columns = {"x_um": nuclei.x_um, "y_um": nuclei.y_um, "type": np.take(TYPES, nuclei.types)}
     table = pd.DataFrame({"label": np.arange(len(nuclei)) + 1, **columns, "area_um2": nuclei.area_um2})

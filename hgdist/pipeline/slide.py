@@ -105,7 +105,7 @@ def profile(job: Job) -> Record:
     image = Image.from_record(job.result(IMAGE), job.result(IMAGE).record())
     found = profile_slide(image.pyramid(), job.extraction.settings.profile, stain=job.extraction.stain)
     top = image.grid.top_level
-    digest = hashlib.sha256(image.read_level(top, Box.of(image.grid.level_shape(top)))).hexdigest()[:32]
+    digest = hashlib.sha256(image.read_level(top, Box.of(image.grid.level_shape(top))).data).hexdigest()[:32]
     facts = found.quality | {"warnings": " ".join(found.warnings), "pixels": digest}
     columns = {name: [value] for name, value in found.to_record().items()}
     return commit(job, PROFILES, [write_part(job.result(PROFILES), WHOLE, columns, **facts)])
