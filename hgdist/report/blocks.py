@@ -1,6 +1,6 @@
 """What a section of the report is made of. A plain string is a paragraph."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS = 60
+
+Columns = dict[str, Any]
+"""For each column to show, its heading or, if it holds numbers, its heading and their format."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Table:
     """If the table is too long to show, it is saved whole under this name."""
     caption: str
     data: pd.DataFrame
-    columns: dict[str, str | tuple[str, str]]
-    """The heading of each column to show, with a format if it holds numbers. Empty columns are dropped."""
+    columns: Columns
+    """Empty ones are dropped."""
     folded: bool = False
     most: int = MAX_ROWS
 
@@ -102,6 +105,18 @@ def attempt(subject: str, make: Callable[..., Iterable[Block]], *arguments: Any)
         yield from make(*arguments)
     except Exception as error:
         yield gap(subject, error)
+
+
+def gallery(title: str, makers: Mapping[str, Callable[[], Picture]], across: int) -> Iterator[Block]:
+    """The picture for each caption, then a gap for each that could not be made."""
+    pictures, gaps = [], []
+    for caption, make in makers.items():
+        try:
+            pictures.append((make(), caption))
+        except Exception as error:
+            gaps.append(gap(f"The picture “{caption}”", error))
+    yield Gallery(title, pictures, across)
+    yield from gaps
 
 
 def gap(subject: str, error: Exception) -> Gap:

@@ -111,7 +111,7 @@ def legend(axes: Axes, **options: Any) -> None:
     axes.legend(drawn, [f" {artist.get_label()}" for artist in drawn], handletextpad=0.3, **options)
 
 
-def series(label: object) -> dict[str, str]:
+def series(label: object) -> dict[str, Any]:
     """Puts an artist in the legend."""
     return {"label": plain(label), "gid": "series"}
 

@@ -1,11 +1,12 @@
 """Who was studied, who was lost on the way, and what quality control saw."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
-from hgdist.report.blocks import Block, Gallery, Gap, Heading, Table, gap
-from hgdist.report.pictures import Bounds, read_picture, with_tissue
+from hgdist.report.blocks import Block, Columns, Heading, Table, gallery
+from hgdist.report.pictures import Bounds, Picture, read_picture, with_tissue
 from hgdist.report.subject import Subject, in_order
 from hgdist.report.wording import count
 
@@ -38,7 +39,7 @@ def cohort(subject: Subject) -> Iterator[Block]:
         yield _by_class(subject)
     if len(sites := subject.table("sites")):
         table = sites.pivot(index="site", columns="class", values="n")[list(sites["class"].unique())]
-        columns: dict[str, str | tuple[str, str]] = {f"n_{name}": (name, ",.0f") for name in table}
+        columns: Columns = {f"n_{name}": (name, ",.0f") for name in table}
         caption = "Cases by site. Where a class comes mostly from one site, a model can learn the site in its place."
         yield Table("sites", caption, table.add_prefix("n_").reset_index(), {"site": "Site"} | columns, len(table) > 8)
     lost = slides.loc[slides["state"] != "done", ["slide", "label", "state", "reason"]]
@@ -80,7 +81,7 @@ def quality(subject: Subject) -> Iterator[Block]:
         for name, (heading, form) in (QUALITY | FURTHER).items()
         if name in slides
     ]
-    columns: dict[str, str | tuple[str, str]] = {key: (key.title(), "") for key in ("least", "median", "most")}
+    columns: Columns = {key: (key.title(), "") for key in ("least", "median", "most")}
     if len(slides) > 4:
         yield Table(
             "quality", f"Over {count(len(slides), 'slide')}.", pd.DataFrame(rows), {"measure": "Measure"} | columns
@@ -106,15 +107,14 @@ def _flagged(subject: Subject) -> Iterator[Block]:
     if not reasons:
         return
     yield Heading("Slides to look at")
-    pictures, gaps = [], list[Gap]()
-    for name in list(reasons)[:MOST_THUMBNAILS]:
-        caption = f"{name}: {'; '.join(reasons[name])}"
-        try:
-            slide = subject.slide(name)
-            pictures.append((with_tissue(read_picture(slide, Bounds.of(slide), THUMBNAIL_PX), slide), caption))
-        except Exception as error:
-            gaps.append(gap(f"{caption}. Its picture", error))
-    yield from [Gallery("", pictures, across=4), *gaps]
+    shown = list(reasons)[:MOST_THUMBNAILS]
+    makers = {f"{name}: {'; '.join(reasons[name])}": partial(_thumbnail, subject, name) for name in shown}
+    yield from gallery("", makers, across=4)
     if len(reasons) > MOST_THUMBNAILS:
         flags = pd.DataFrame(subject.flags, columns=["slide", "reason"])
         yield Table("flags", "Every flag", flags, {"slide": "Slide", "reason": "Reason"}, folded=True)
+
+
+def _thumbnail(subject: Subject, name: str) -> Picture:
+    slide = subject.slide(name)
+    return with_tissue(read_picture(slide, Bounds.of(slide), THUMBNAIL_PX), slide)

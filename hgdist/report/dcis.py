@@ -104,7 +104,7 @@ def _density(nuclei: pd.DataFrame) -> Figure:
     edges = np.linspace(low - margin, high + margin, DENSITY_BINS + 1).T
     x, y = (edges[:, 1:] + edges[:, :-1]) / 2
     for number, (label, rows) in enumerate(nuclei.groupby("label", sort=False)):
-        density = cv2.GaussianBlur(np.histogram2d(*rows[SHAPE].to_numpy().T, bins=list(edges))[0].T, (0, 0), 2.5)
+        density = cv2.GaussianBlur(np.histogramdd(rows[SHAPE].to_numpy(), list(edges))[0].T, (0, 0), 2.5)
         ranked = np.sort(density, axis=None)
         levels = np.unique(ranked[np.searchsorted(ranked.cumsum(), ranked.sum() * np.array([0.25, 0.5, 0.75]))])
         look = charts.line(number)

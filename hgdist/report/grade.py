@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from hgdist.report.blocks import Block, Chart, Table
+from hgdist.report.blocks import Block, Chart, Columns, Table
 from hgdist.report.charts import along
 from hgdist.report.subject import Subject, where
 from hgdist.report.wording import named
@@ -38,7 +38,7 @@ def experiments(subject: Subject) -> Iterator[Block]:
         )
         yield Chart("cumulative", caption, ranks, draw)
     if len(balance := subject.table("balance")):
-        columns: dict[str, str | tuple[str, str]] = {"task": "Task", "balance": "Classes in training"}
+        columns: Columns = {"task": "Task", "balance": "Classes in training"}
         columns |= {"auc": ("AUC", ".2f"), "auc_sd": ("± sd", ".2f")}
         columns |= {name: (name.title(), ".0%") for name in ("accuracy", "sensitivity", "specificity")}
         caption = "Class balance: weighted equally, as they come, or with the larger class cut to the smaller's size."

@@ -1,6 +1,7 @@
 """The figures of the HER2 paper."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hgdist.report import charts
-from hgdist.report.blocks import Block, Chart, Table
+from hgdist.report.blocks import Block, Chart, Columns, Table
 from hgdist.report.charts import plain, series
 from hgdist.report.subject import Subject
 
@@ -38,15 +39,15 @@ def experiments(subject: Subject) -> Iterator[Block]:
         caption = "A sample of tiles by their slide's score: median, quartiles, and 5th to 95th percentile."
         yield Chart("box-plots", caption, tiles[["label", "slide", *boxed]], _boxes)
     for name, (caption, plots) in SCATTERS.items():
-        if set(columns := [column for plot in plots for column in plot[:2]]) <= set(tiles):
-            yield Chart(name, caption, tiles[["label", "slide", *columns]], lambda rows, p=plots: _scatter(rows, p))  # type: ignore[misc]
+        if set(plotted := [column for plot in plots for column in plot[:2]]) <= set(tiles):
+            yield Chart(name, caption, tiles[["label", "slide", *plotted]], partial(_scatter, plots=plots))
     if len(points := subject.table("curve_points")):
         caption = "Accuracy from the characteristic curve alone. Splitting by tile puts one slide on both sides."
         yield Chart("curve-points", caption, points, _curve_points)
     if len(similarity := subject.table("lbp_similarity")):
         caption = "Similarity of the uniform patterns' curves. At 1 they coincide, and one of the two adds nothing."
         yield Chart("lbp-similarity", caption, similarity, _similarity)
-    columns: dict[str, str | tuple[str, str]] = {"classifier": "Classifier", "cost": ("Cost", "g")}
+    columns: Columns = {"classifier": "Classifier", "cost": ("Cost", "g")}
     columns |= {"accuracy": ("Accuracy", ".0%"), "accuracy_sd": ("± sd", ".1%")}
     yield Table("costs", "Accuracy by the classifiers' cost", subject.table("costs"), columns, folded=True)
     if len(pieces := subject.table("pieces")):
@@ -73,8 +74,10 @@ def _boxes(tiles: pd.DataFrame) -> Figure:
     figure, grid = charts.panels(len(columns), width=2.8)
     for axes, column in zip(grid, columns, strict=True):
         values, names = [rows[column].dropna() for rows in groups.values()], [plain(name, 10) for name in groups]
-        look = {"patch_artist": True, "showfliers": False, "medianprops": {"color": "black"}}
-        for number, box in enumerate(axes.boxplot(values, tick_labels=names, whis=(5, 95), **look)["boxes"]):
+        drawn = axes.boxplot(
+            values, tick_labels=names, whis=(5, 95), patch_artist=True, showfliers=False, medianprops={"color": "black"}
+        )
+        for number, box in enumerate(drawn["boxes"]):
             box.set(facecolor=charts.colour(number), alpha=0.7)
         axes.set(xlabel="Score", ylabel=BOXES[column])
     return figure

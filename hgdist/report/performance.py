@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from hgdist.errors import InputError
 from hgdist.report import charts
-from hgdist.report.blocks import Block, Chart, Table
+from hgdist.report.blocks import Block, Chart, Columns, Table
 from hgdist.report.charts import plain, series
 from hgdist.report.subject import Subject, where
 from hgdist.report.wording import PROTOCOLS, named, p_value, set_name, span, task_name, with_interval
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from hgdist.studies.findings import Findings
 
 NAMES = ["task", "features", "protocol"]
-NAME_COLUMNS: dict[str, str | tuple[str, str]] = {"task": "Task", "features": "Features", "protocol": "Tested"}
+NAME_COLUMNS: Columns = {"task": "Task", "features": "Features", "protocol": "Tested"}
 MOST_CLASSES = 12
 ROC = (
     "Mean ROC curves over the repeats, each with its AUC. The band is one standard deviation over repeats of the first "
@@ -49,7 +49,11 @@ def metrics(subject: Subject) -> Iterator[Block]:
     yield Table("more-metrics", "Agreement, site and significance", shown, NAME_COLUMNS | more, folded=True)
     if len(pairs := subject.table("comparisons")):
         pairs = named(pairs).assign(interval=list(map(partial(span, form="+.2f"), pairs["low"], pairs["high"])))
-        columns = {"against": "Against", "difference": ("AUC gained", "+.2f"), "interval": ("95% interval", "")}
+        columns: Columns = {
+            "against": "Against",
+            "difference": ("AUC gained", "+.2f"),
+            "interval": ("95% interval", ""),
+        }
         pairs = pairs.assign(p=pairs["p_value"].map(p_value))
         caption = "Models compared on the same folds, not corrected for making several comparisons"
         yield Table("comparisons", caption, pairs, NAME_COLUMNS | columns | {"p": ("p", "")}, folded=True)
@@ -100,7 +104,7 @@ def selected_features(subject: Subject) -> Iterator[Block]:
             "These are the features of the model fitted to every training case. “Folds” is the share of "
             "cross-validation folds that chose a feature too: where it is low, others would have served as well."
         )
-    columns: dict[str, str | tuple[str, str]] = {"size_um": ("FOV, µm", ",.0f"), "rank": ("Rank", ".0f")}
+    columns: Columns = {"size_um": ("FOV, µm", ",.0f"), "rank": ("Rank", ".0f")}
     columns |= {"feature": "Feature", "meaning": "Meaning", "family": "Kind", "channel": "Channel"}
     columns |= {"weight": ("Weight per sd", "+.3f"), "class": "For", "frequency": ("Folds", ".0%")}
     columns |= {"accuracy": ("Accuracy to this rank", ".0%")}

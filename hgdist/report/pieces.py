@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from hgdist.report.blocks import Block, Curve, Gallery, Table, attempt, gap
+from hgdist.report.blocks import Block, Columns, Curve, Gallery, Table, attempt, gap
 from hgdist.report.fields import bounds_of, read_fields
 from hgdist.report.pictures import Bounds, read_picture
 from hgdist.report.staining import CURVE, OF_PIXELS, read_pieces, tile_map, with_stain
@@ -46,7 +46,7 @@ def _table(subject: Subject, pieces: pd.DataFrame) -> Table:
     caption = f"Each piece's mean curve, from 0 to {top}% of pixels, over the paper's 10% and 30% lines"
     if (listed := pieces["slide"].nunique()) < (done := len(subject.in_state("done"))):
         caption += f". These are {listed} of {done:,} slides; the store's table “pieces” has all"
-    columns: dict[str, str | tuple[str, str]] = {"slide": "Slide", "label": "Your label", "piece": ("Piece", ".0f")}
+    columns: Columns = {"slide": "Slide", "label": "Your label", "piece": ("Piece", ".0f")}
     columns |= {"tiles": ("Tiles", ",.0f"), "curve": "Curve", CURVE[0]: ("Stained pixels, %", ".1f")}
     columns |= {"curve_area": ("Area", ".2f"), "focal_curve_area": ("Area, most stained tenth", ".2f")}
     curves = [Curve(values, top) for values in pieces[CURVE].to_numpy().round(1).tolist()]

@@ -1,7 +1,7 @@
 """All that a report is written from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,10 @@ class Subject:
         if not self.entries and self.predictions is not None:
             rows = self.predictions[["slide", "patient", "case", "label"]]
             return rows.assign(label=rows["label"].fillna(UNLABELLED), state="done", reason="")
-        entries = list(self.entries.values())
+        # Other columns of the cohort may share a name with one of our counts.
+        entries = [
+            replace(e, columns={name: e.columns[name] for name in ("patient", "case")}) for e in self.entries.values()
+        ]
         return describe_slides(entries).assign(label=[self.label_of(entry.slide) for entry in entries])
 
     @cached_property

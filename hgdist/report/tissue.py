@@ -1,12 +1,13 @@
 """The sections that show tissue: what was found on it, and what the model made of it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from hgdist.report.blocks import Block, Gallery, Table, attempt
-from hgdist.report.fields import bounds_of, dense_field, read_fields, with_sides
+from hgdist.report.blocks import Block, Columns, Gallery, Table, attempt, gallery
+from hgdist.report.fields import FIELD_UM, bounds_of, dense_field, read_fields, with_sides
 from hgdist.report.pictures import Bounds, Picture, Scale, read_picture, with_heat, with_nuclei, with_tissue
 from hgdist.report.subject import Subject, where
 from hgdist.report.wording import count, length
@@ -19,9 +20,8 @@ MOST_SIZES = 5
 def overlays(subject: Subject) -> Iterator[Block]:
     if "nuclei" in subject.about["stages"] and (names := subject.examples(OVERLAID_SLIDES)):
         yield (
-            f"{_chosen(subject, names)} Each field is among its slide's densest. Features are measured on the nuclei "
-            "outlined as epithelial, which a segmenter does not divide into benign and malignant. Click a "
-            "picture to enlarge it."
+            f"{_chosen(subject, names)} On a large slide, the field is among the densest. Features are measured on "
+            "the nuclei outlined as epithelial, which may be benign or malignant. Click a picture to enlarge it."
         )
         for name in names:
             yield from attempt(f"Slide {name}", _overlay, subject, name)
@@ -38,12 +38,16 @@ def _chosen(subject: Subject, names: list[str]) -> str:
 
 def _overlay(subject: Subject, name: str) -> Iterator[Block]:
     slide = subject.slide(name)
-    bounds = dense_field(slide)
-    whole = with_tissue(read_picture(slide, Bounds.of(slide), OVERVIEW_PX), slide).with_frames([bounds], "field shown")
+    is_small = Bounds.of(slide).side <= 1.5 * FIELD_UM
+    bounds = Bounds.of(slide) if is_small else dense_field(slide)
     field = read_picture(slide, bounds, FIELD_PX)
     found = f"The slide: {slide.entry.facts['nuclei']:,} nuclei"
-    pictures = [(whole, found), (field, "The field as scanned"), (with_nuclei(field, slide), "Its nuclei, by type")]
-    yield Gallery(subject.title_of(name), pictures)
+    if is_small:
+        pictures = [(with_tissue(field, slide), found)]
+    else:
+        whole = with_tissue(read_picture(slide, Bounds.of(slide), OVERVIEW_PX), slide)
+        pictures = [(whole.with_frames([bounds], "field shown"), found), (field, "The field as scanned")]
+    yield Gallery(subject.title_of(name), [*pictures, (with_nuclei(field, slide), "Its nuclei, by type")])
 
 
 def heat_maps(subject: Subject) -> Iterator[Block]:
@@ -115,21 +119,24 @@ def confident_fields(subject: Subject) -> Iterator[Block]:
     surest = ranked.drop_duplicates(["slide", "call"]).groupby("call").head(2 if len(subject.classes) == 2 else 1)
     surest = surest.head(4).sort_values("call", key=lambda calls: calls.map(subject.classes.index), kind="stable")
     for title, rows in (("Most confident", surest), ("Least confident", ranked[::-1].drop_duplicates("slide"))):
-        yield from attempt(f"{title} fields", _fields, subject, title, rows.head(len(surest)))
+        makers = {
+            f"{row.p:.0%} {row.call}. {subject.title_of(row.slide)}, at {row.x_um:g}, {row.y_um:g} µm": partial(
+                _field, subject, rows.iloc[[number]]
+            )
+            for number, row in enumerate(rows.head(len(surest)).itertuples())
+        }
+        yield from gallery(title, makers, across=max(len(surest), 3))
 
 
-def _fields(subject: Subject, title: str, rows: pd.DataFrame) -> Iterator[Block]:
-    pictures = []
-    for number, row in enumerate(rows.itertuples()):
-        slide = subject.slide(row.slide)
-        field = with_sides(rows, slide).iloc[number]
-        bounds, side = bounds_of(field, slide), field["width_um"]
-        # A field that the slide's edge cuts is framed within a whole square, so that all have one scale.
-        square = Bounds.of(slide).square(row.x_um + side / 2, row.y_um + side / 2, side)
-        picture = read_picture(slide, square, OVERVIEW_PX)
-        caption = f"{row.p:.0%} {row.call}. {subject.title_of(row.slide)}, at x {row.x_um:,.0f}, y {row.y_um:,.0f} µm"
-        pictures.append((picture.with_frames([bounds] * (bounds != square), "the field, where cut short"), caption))
-    yield Gallery(title, pictures, across=max(len(rows), 3))
+def _field(subject: Subject, row: pd.DataFrame) -> Picture:
+    slide = subject.slide(row["slide"].iloc[0])
+    field = with_sides(row, slide).iloc[0]
+    bounds, side = bounds_of(field, slide), field["width_um"]
+    # A field that the slide's edge cuts is framed within a whole square, so that all have one scale.
+    square = Bounds.of(slide).square(field["x_um"] + side / 2, field["y_um"] + side / 2, side)
+    return read_picture(slide, square, OVERVIEW_PX).with_frames(
+        [bounds] * (bounds != square), "the field, if cut short"
+    )
 
 
 def mistakes(subject: Subject) -> Iterator[Block]:
@@ -146,16 +153,16 @@ def mistakes(subject: Subject) -> Iterator[Block]:
     caption = f"{len(wrong):,} of {len(rows):,} differ from their label, the worst first. Check the labels too."
     yield _prediction_table(subject, "mistakes", caption, wrong, most=LISTED_MISTAKES)
     if subject.entries:
-        yield from attempt("The mistaken slides", _mistaken, subject, wrong.head(PICTURED_MISTAKES))
+        makers = {
+            f"{subject.title_of(row.slide)}, predicted {row.predicted}": partial(_glimpse, subject, row.slide)
+            for row in wrong.head(PICTURED_MISTAKES).itertuples()
+        }
+        yield from gallery("", makers, across=4)
 
 
-def _mistaken(subject: Subject, rows: pd.DataFrame) -> Iterator[Block]:
-    def glimpse(name: str) -> Picture:
-        slide = subject.slide(name)
-        return read_picture(slide, dense_field(slide) if slide.has("nuclei") else Bounds.of(slide), OVERVIEW_PX)
-
-    captions = [f"{subject.title_of(row.slide)}, predicted {row.predicted}" for row in rows.itertuples()]
-    yield Gallery("", list(zip(map(glimpse, rows["slide"]), captions, strict=True)), across=4)
+def _glimpse(subject: Subject, name: str) -> Picture:
+    slide = subject.slide(name)
+    return read_picture(slide, dense_field(slide) if slide.has("nuclei") else Bounds.of(slide), OVERVIEW_PX)
 
 
 def predictions(subject: Subject) -> Iterator[Block]:
@@ -169,7 +176,7 @@ def predictions(subject: Subject) -> Iterator[Block]:
 def _prediction_table(
     subject: Subject, name: str, caption: str, rows: pd.DataFrame, *, most: int, folded: bool = False
 ) -> Table:
-    columns: dict[str, str | tuple[str, str]] = {"slide": "Slide", "patient": "Patient", "label": "Label"}
+    columns: Columns = {"slide": "Slide", "patient": "Patient", "label": "Label"}
     columns |= {"predicted": "Predicted"} | {f"p_{each}": (f"P({each})", ".2f") for each in subject.classes[:8]}
     columns |= {"source": "Source", "distance": ("Distance from training, sd", ".1f"), "note": "Note"}
     if rows["patient"].equals(rows["slide"]):
