@@ -1,6 +1,6 @@
 """Slides into the store, and features out of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -55,7 +55,6 @@ def measuring(
     request: Request,
     cohort: Cohort,
     extraction: Extraction,
-    *,
     **about: Any,
 ) -> Iterator[tuple[Session, Outcome]]:
     """A session in which the cohort's slides have been processed."""

@@ -1,8 +1,8 @@
 """The workers of a local cluster: `python -m hgdist.cluster.workers`.
 
-One process imports the pipeline once, reads a count and the scheduler's address from standard input, and keeps that many
-forked workers alive until that input closes. So workers start and restart at once, end with the client however it ends, and
-never import the user's script, which then needs no `__main__` guard.
+One process imports the pipeline, reads a count and the scheduler's address from standard input, and keeps that many
+forked workers alive until that input closes. So workers start and restart at once, end with the client however it
+ends, and never import the user's script, which then needs no `__main__` guard.
 """
 
 import asyncio
