@@ -30,7 +30,9 @@ def register(app: typer.Typer) -> None:
 
 def submit(
     invocation: typer.Context,
-    command: Annotated[list[str], typer.Argument(help="After --, such as: run COHORT --store s3://BUCKET/PREFIX")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: run COHORT --store s3://BUCKET/PREFIX")
+    ],
     image: Annotated[str, option("IMAGE", "A container image with this version of hgdist.", "--image")],
     name: Annotated[str | None, option("NAME", "The job's name. Default: a new one.", "--name")] = None,
     namespace: Namespace = None,

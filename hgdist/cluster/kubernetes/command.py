@@ -38,7 +38,8 @@ def pack(words: Sequence[str]) -> Command:
         raise InputError("A job's results would go with its pods. Add --store s3://BUCKET/PREFIX to its command.")
     _check_options(pairs)
     settings = _check_settings(pairs)
-    arguments, files = [name], {}
+    arguments = [name]
+    files: dict[str, bytes] = {}
     for option, value in pairs:
         if value is not None and option in TRAVELLING and is_local(absolute(value)):
             path = Path(absolute(value))

@@ -35,7 +35,8 @@ NOT_EVICTABLE = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict
 
 def dask_job(options: ClusterOptions, arguments: Sequence[str], *, with_inputs: bool) -> Manifest:
     command = ["hgdist", *map(_literal, arguments)]
-    runner = _pod(options, "hgdist", command, cpu=1, memory=options.driver_memory) | {"restartPolicy": "Never"}
+    runner = _pod(options, "hgdist", command, cpu=1, memory=options.driver_memory)
+    runner["restartPolicy"] = "Never"
     if with_inputs:
         runner["volumes"].append({"name": "inputs", "configMap": {"name": options.name}})
         runner["containers"][0]["volumeMounts"].append({"name": "inputs", "mountPath": INPUTS, "readOnly": True})
