@@ -9,7 +9,7 @@ import pandas as pd
 from hgdist.learn.agreement import calls
 from hgdist.learn.bags import Bags, mean_of_known_by
 from hgdist.learn.design import Roster
-from hgdist.learn.packing import shuffle_keys
+from hgdist.learn.packing import parts_of, shuffle_keys
 from hgdist.settings.learn import Her2ModelSettings
 from hgdist.studies.findings import Measured
 from hgdist.studies.prediction import Evidence, rows_by_slide
@@ -65,7 +65,7 @@ def read_pieces(measured: Measured, roster: Roster, settings: Her2ModelSettings)
 
 def _mark_focal(outlined: list[str], features: list[str], share: float, rows: pd.DataFrame) -> pd.DataFrame:
     """An outlined slide is all the patient's, so it is one piece. Without a measure of stain, every tile is focal."""
-    piece = np.where(rows["slide"].isin(outlined), 0, rows.get("piece", 0))
+    piece = np.where(rows["slide"].isin(outlined), 0, parts_of(rows, "piece").astype(int))
     stain = rows[STAIN].to_numpy(np.float64, na_value=np.nan) if STAIN in rows else np.full(len(rows), np.nan)
     order = np.lexsort((shuffle_keys(rows, features, 0), -stain))
     bags = pd.Series(order).groupby([rows["slide"].to_numpy(object)[order], piece[order]])

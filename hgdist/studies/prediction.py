@@ -84,6 +84,9 @@ class Evidence:
 
 def rows_by_slide(rows: dd.DataFrame, roster: Roster) -> dd.DataFrame:
     """Rows that name only their case go under its first slide."""
+    places = [name for name in ("size_um", "piece", "x_um", "y_um") if name in rows.columns]
+    if text := [name for name in places if not pd.api.types.is_numeric_dtype(rows.dtypes[name])]:
+        raise InputError(f"These columns say where a row lies, and must hold numbers: {', '.join(text)}.")
     if "slide" in rows.columns:
         return rows
     first = roster.cases.set_index("case")["slide"].to_dict()

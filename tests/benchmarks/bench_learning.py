@@ -1,7 +1,9 @@
 """The forest and the lasso beside their peers, the full grading protocol, and how often the intervals cover."""
 
+import tempfile
 import time
 
+import dask.dataframe as dd
 import glum
 import numpy as np
 import pandas as pd
@@ -55,7 +57,9 @@ def lasso():
     table = pd.read_csv(data() / "dcis-table" / "features.csv")
     X, y = table.filter(regex="^(Mean|SD)_").to_numpy(), (table["diagnosis"] == "DCIS").to_numpy(float)
     fitted, scaled = Lasso(step=0).fit(X, y), StandardScaler().fit_transform(X)
-    theirs = glum.GeneralizedLinearRegressor(family="binomial", l1_ratio=1, alpha_search=True, alpha=fitted.lambdas_)
+    theirs = glum.GeneralizedLinearRegressor(
+        family="binomial", l1_ratio=1, alpha_search=True, alpha=fitted.lambdas_.tolist()
+    )
     ours, peer = cpu_seconds(lambda: fitted.fit(X, y)), cpu_seconds(lambda: theirs.fit(scaled, y), repeats=3)
     assert np.corrcoef(scaled @ fitted.path_[-1, 0, :-1], scaled @ theirs.coef_path_[-1])[0, 1] > 0.999
     return Row(
@@ -75,10 +79,11 @@ def intervals(cohorts=200):
 
 
 def protocol(repeats=20, workers=2):
-    """All of a default run's experiments, which are more than the paper's, on simulated features."""
+    """All of a default run's experiments, which are more than the paper's, on stored simulated features."""
     measured = grade_cohort((46, 60, 20), fovs=FOVS, widths=(50, 117, 36))
-    with Client(n_workers=workers, **LOOPBACK):
-        measured.rows = measured.rows.persist()
+    with tempfile.TemporaryDirectory() as folder, Client(n_workers=workers, **LOOPBACK):
+        measured.rows.to_parquet(folder, write_index=False, compute_kwargs={"scheduler": "sync"})
+        measured.rows = dd.read_parquet(folder, split_row_groups=False)
         start = time.perf_counter()
         metrics = grade_analysis.analyse(measured, Settings(cv={"repeats": repeats})).metrics
         minutes = (time.perf_counter() - start) / 60

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hgdist.errors import TooFewError
+from hgdist.errors import InputError, TooFewError
 from hgdist.studies import her2_analysis
 from tests.learn.cohorts import (
     SCORES,
@@ -99,3 +99,9 @@ def test_splitting_tiles_flatters_a_model_of_tints_and_splitting_patients_expose
     metrics = her2_analysis.analyse(her2_measured(slides, tiles), settings_for("her2")).metrics
     accuracy = metrics.query("task == 'all_classes' and features == 'all'").set_index("protocol")["accuracy"]
     assert accuracy["paper"] > 0.9 and accuracy["patient"] < 0.5
+
+
+def test_pieces_named_by_text_are_refused():
+    slides, tiles = her2_cohort()
+    with pytest.raises(InputError, match="must hold numbers: piece"):
+        her2_analysis.analyse(her2_measured(slides, [each.assign(piece="A") for each in tiles]), settings_for("her2"))
