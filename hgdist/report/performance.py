@@ -159,7 +159,7 @@ def _roc(table: pd.DataFrame) -> Figure:
 
 def _confusion(table: pd.DataFrame) -> Figure:
     groups = list(charts.first_tasks(table).groupby(["task", "protocol"], sort=False))
-    side = max(1.5, 0.45 * table["actual"].nunique())
+    side = max(1.5, 0.45 * table.groupby("task")["actual"].nunique().max())
     figure, grid = charts.panels(len(groups), across=4 if side < 2 else 2, width=side, height=side, left=0.75)
     for axes, ((task, protocol), rows) in zip(grid, groups, strict=True):
         classes = list(rows["actual"].unique())

@@ -144,7 +144,7 @@ def with_nuclei(picture: Picture, slide: StoredSlide) -> Picture:
     rings = np.split(nuclei.vertices + centroids, nuclei.starts[1:-1])
     for code, name in enumerate(TYPES):
         of_type = [rings[number] for number in np.flatnonzero(nuclei.types == code)]
-        picture = picture.with_lines(of_type, TYPE_COLOURS[name], name, thickness=2 if picture.mpp < 0.3 else 1)
+        picture = picture.with_lines(of_type, TYPE_COLOURS[name], name, thickness=2 if picture.mpp < 0.42 else 1)
     return picture
 
 

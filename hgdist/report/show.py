@@ -47,7 +47,7 @@ def show_slide(
     bounds = _bounds(slide, centre_um, size_um, overlay)
     picture = _overlaid(read_picture(slide, bounds, PICTURE_PX), slide, overlay, fov_um, scores)
     width, height = SIDE_INCHES * np.array(picture.box.shape[::-1]) / max(picture.box.shape)
-    height, room = max(height, 3), 5.6 if overlay == "stain" else 2
+    height, room = max(height, 4.5 if overlay == "stain" else 2.5), 3.9 if overlay == "stain" else 2
     figure, (axes,) = charts.panels(1, width=width, height=height, left=0.75, right=room)
     _draw(axes, picture)
     axes.set_title(charts.plain(slide.id, 60))
@@ -160,4 +160,4 @@ def _add_curves(figure: Figure, slide: StoredSlide) -> None:
     pieces = read_pieces(slide).nlargest(MOST_CURVES, "tiles").sort_values("piece")
     names = [f"piece {row.piece}: area {row.curve_area:.2f}" for row in pieces.itertuples()]
     charts.staining_curves(axes, curves_of(pieces, names))
-    charts.legend(axes, loc="upper right")
+    charts.legend(axes, loc="lower left", bbox_to_anchor=(0, 1))
