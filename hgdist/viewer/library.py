@@ -20,6 +20,8 @@ class OpenSlide:
     stored: StoredSlide
     tiles: Tiles
     heat: HeatMaps
+    latest: Entry
+    """What the latest run said of it, which may have failed where an earlier one did not."""
 
     def describe(self) -> dict[str, Any]:
         """What the page needs for its first picture. Only the image's record is read for it."""
@@ -27,13 +29,15 @@ class OpenSlide:
         height, width = grid.extent_um
         tissue = entry.facts.get("tissue_mm2")
         facts = {
-            "Size": f"{width / 1000:.1f} × {height / 1000:.1f} mm",
+            "Size": f"{width / 1000:.3g} × {height / 1000:.3g} mm",
             "Scanned at": f"{grid.mpp:.3g} µm/px",
             "Stored at": f"{self.tiles.finest_mpp:.3g} µm/px",
             "Tissue": None if tissue is None else f"{tissue:.2f} mm²",
         }
         columns = {name: value for name, value in entry.columns.items() if name not in ("mpp", "roi")}
         warnings = [f"Excluded: {entry.reason}"] if entry.state == "excluded" else []
+        if self.latest.state == "failed":
+            warnings.append(f"This is an earlier result. The latest run failed: {self.latest.reason}")
         return self.tiles.describe() | {
             "width_um": width,
             "height_um": height,
@@ -63,7 +67,7 @@ class Library:
             stored = self.view.slide(entry.slide)
         except InputError:
             raise InputError(f"This slide is not in the store. {entry.reason or 'No run has finished it.'}") from None
-        return OpenSlide(stored, Tiles(stored), HeatMaps(self.view, stored))
+        return OpenSlide(stored, Tiles(stored), HeatMaps(self.view, stored), entry)
 
 
 def _summary(run: Run, entry: Entry) -> dict[str, str]:

@@ -19,7 +19,7 @@ from tornado.web import Application, RequestHandler
 
 from hgdist import files
 from hgdist.errors import HgdistError, InputError
-from hgdist.viewer.library import Library
+from hgdist.viewer.library import Library, OpenSlide
 from hgdist.viewer.tiles import BLANK
 
 ADDRESS = "127.0.0.1"
@@ -89,15 +89,18 @@ class Viewer:
 
 
 def _routes(library: Library) -> dict[str, Callable[..., Reply]]:
-    def slide(number: str) -> Any:
+    def slide(number: str) -> OpenSlide:
         return library.open(int(number))
 
-    def pixels(number: str, *place: str) -> Reply:
-        tile = slide(number).tiles.pixels(*map(int, place))
+    def pixels(number: str, zoom: str, column: str, row: str) -> Reply:
+        tile = slide(number).tiles.pixels(int(zoom), int(column), int(row))
         return ("image/jpeg", tile) if tile else ("image/png", BLANK)
 
-    def overlay(number: str, layers: str, *place: str) -> Reply:
-        return "image/png", slide(number).tiles.overlay(*map(int, place), layers.split(",")) or BLANK
+    def overlay(number: str, layers: str, zoom: str, column: str, row: str) -> Reply:
+        return "image/png", slide(number).tiles.overlay(int(zoom), int(column), int(row), layers.split(",")) or BLANK
+
+    def feature(number: str, size_um: str, name: str) -> Reply:
+        return _json(slide(number).heat.feature(name, int(size_um)))
 
     tile = f"{NUMBER}/{NUMBER}/{NUMBER}"
     return {name.replace(".", r"\."): partial(_file, path) for name, path in _assets().items()} | {
@@ -107,9 +110,7 @@ def _routes(library: Library) -> dict[str, Callable[..., Reply]]:
         f"slides/{NUMBER}/overlay/([a-z,]+)/{tile}": overlay,
         f"slides/{NUMBER}/maps": lambda n: _json(slide(n).heat.describe()),
         f"slides/{NUMBER}/maps/{NUMBER}/prediction": lambda n, size: _json(slide(n).heat.prediction(int(size))),
-        f"slides/{NUMBER}/maps/{NUMBER}/feature/(.+)": lambda n, size, name: _json(
-            slide(n).heat.feature(name, int(size))
-        ),
+        f"slides/{NUMBER}/maps/{NUMBER}/feature/(.+)": feature,
     }
 
 

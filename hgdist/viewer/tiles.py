@@ -15,7 +15,7 @@ import simplejpeg
 from hgdist.imaging.geometry import Box, Mask
 from hgdist.nuclei.outlines import Nuclei
 from hgdist.nuclei.segmenter import TYPES
-from hgdist.report.palette import BLUE, TYPE_COLOURS, VERMILION, Colour, css
+from hgdist.report.palette import BLUE, GREEN, TYPE_COLOURS, Colour, css
 from hgdist.settings.tiles import Her2Settings
 from hgdist.store.shards import CHUNK_PX
 from hgdist.store.slide import StoredSlide
@@ -99,7 +99,7 @@ class Tiles:
             if slide.has("nuclei") and counts.get(name)
         ]
         others = {
-            "tiles": _layer("stain", "Stained pixels", VERMILION, detail=True, on=False),
+            "tiles": _layer("stain", "Stained pixels", GREEN, detail=True, on=False),
             "regions": _layer("regions", "Drawn regions", YELLOW),
             "profiles": _layer("tissue", "Tissue mask", BLUE, on=False),
         }
@@ -108,7 +108,7 @@ class Tiles:
     def _draw_nuclei(self, canvas: np.ndarray, box: Box, mpp: float, shown: Collection[str]) -> None:
         top, left, bottom, right = (edge * mpp for edge in box.grow(math.ceil(NUCLEUS_REACH_UM / mpp)))
         side = self.slide.stages["nuclei"]["chunk_um"]
-        thickness = 1 if mpp > 1 else 2 if mpp > 0.3 else 3
+        thickness = 1 if mpp > 0.2 else 2
         for row in range(max(int(top // side), 0), int(bottom // side) + 1):
             for column in range(max(int(left // side), 0), int(right // side) + 1):
                 found = self._nuclei_of(row, column)
@@ -117,7 +117,8 @@ class Tiles:
                     if name in shown and len(nuclei := found.take(near & (found.types == code))):
                         centres = np.repeat(np.column_stack([nuclei.x_um, nuclei.y_um]), np.diff(nuclei.starts), axis=0)
                         rings = np.split(_fixed_point(centres + nuclei.vertices, box, mpp), nuclei.starts[1:-1])
-                        _stroke(canvas, rings, TYPE_COLOURS[name], thickness, closed=True)
+                        # Twice over, since one antialiased pass is too faint on tissue.
+                        _stroke(canvas, rings * 2, TYPE_COLOURS[name], thickness, closed=True)
 
     def _read_nuclei(self, row: int, column: int) -> Nuclei:
         side = self.slide.stages["nuclei"]["chunk_um"]
@@ -130,8 +131,8 @@ class Tiles:
         top, left, bottom, right = (edge * mpp for edge in box.grow(8))
         parts = shapely.get_parts(shapely.clip_by_rect(self._region_edges, left, top, right, bottom))
         lines = [_fixed_point(shapely.get_coordinates(part), box, mpp) for part in parts if not part.is_empty]
-        _stroke(canvas, lines, (30, 30, 30), 6, closed=False)
-        _stroke(canvas, lines, YELLOW, 3, closed=False)
+        _stroke(canvas, lines, (30, 30, 30), 5, closed=False)
+        _stroke(canvas, lines, YELLOW, 2, closed=False)
 
     @cached_property
     def _region_edges(self) -> Any:
@@ -152,7 +153,7 @@ class Tiles:
         for cell in under.cells(side):
             tile, part = cell.clip(Box.of((height, width))), cell.clip(under)
             stained[part.within(under).slices] = self._stain_of(tile)[part.within(tile).slices]
-        canvas[stained[rows - under.top][:, columns - under.left]] = (*VERMILION, 255)
+        canvas[stained[rows - under.top][:, columns - under.left]] = (*GREEN, 255)
 
     def _find_stain(self, tile: Box) -> np.ndarray:
         from hgdist.features.her2 import stain_masks

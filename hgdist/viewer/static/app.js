@@ -23,11 +23,14 @@ async function open(summary, place) {
   stage.close();
   describe(summary.id, null);
   const url = `slides/${summary.number}`;
-  const slide = { ...(await getJson(url, signal)), id: summary.id, url };
+  const [about] = await Promise.all([getJson(url, signal), stage.shown]);
+  signal.throwIfAborted();
+  const slide = { ...about, id: summary.id, url };
   describe(summary.id, slide);
   // Nothing else is asked of the server until the first picture is up.
   await stage.open(slide, place);
   signal.throwIfAborted();
+  performance.mark("picture");
   showOverlay();
   await heat.open(slide, signal);
 }

@@ -19,7 +19,9 @@ export async function get(path, signal) {
 export const getJson = async (path, signal) => (await get(path, signal)).json();
 
 export function complain(error) {
-  if (error.name !== "AbortError") Object.assign($("problem"), { hidden: false, textContent: error.message });
+  if (error.name === "AbortError") return;
+  Object.assign($("problem"), { hidden: false, textContent: error.message });
+  $("problem").parentElement.ariaBusy = "false";
 }
 
 export function warn(id, sentences) {

@@ -7,6 +7,7 @@ const TILE_CSS_PX = 256;
 const MOST_ENLARGED = 8;
 const MOST_TILES = 1500;
 const GLIDE_MS = 220;
+const WATCH_MS = 20;
 
 export class Stage {
   slide = null;
@@ -14,6 +15,7 @@ export class Stage {
   onMove = () => {};
   #layers = { pixels: null, heat: null, overlay: null };
   #reported = new WeakSet();
+  #arrived;
   #gliding;
   #moving;
 
@@ -33,7 +35,11 @@ export class Stage {
     });
     for (const range of [this.across, this.down]) range.change.connect(() => this.#moved());
     this.shown = Bokeh.Plotting.show(this.plot, $("plot"));
-    setInterval(() => this.#watch(), 40);
+    const watch = () => {
+      this.#watch();
+      setTimeout(() => requestAnimationFrame(watch), WATCH_MS);
+    };
+    watch();
   }
 
   get size() {
@@ -67,7 +73,6 @@ export class Stage {
 
   // Resolves once the first picture is whole.
   async open(slide, place) {
-    await this.shown;
     this.slide = slide;
     this.plot.setv({ background_fill_color: slide.backdrop, border_fill_color: slide.backdrop });
     this.look(...(place ?? this.whole));
@@ -130,8 +135,8 @@ export class Stage {
   }
 
   #touch() {
-    this.touched = performance.now();
-    $("plot").parentElement.ariaBusy = String(Boolean(this.slide));
+    this.#arrived = null;
+    $("plot").parentElement.ariaBusy = "true";
   }
 
   #moved() {
@@ -148,24 +153,36 @@ export class Stage {
     });
   }
 
-  // Bokeh neither reports a tile that failed nor forgets one that it has loaded.
+  // Bokeh does not report a tile that failed, forget one that it has loaded, or draw one that it fetched in advance.
   #watch() {
     if (!this.slide) return;
-    let busy = performance.now() - this.touched < 200;
+    let [wanted, arrived] = [0, 0];
     for (const name of ["pixels", "overlay"]) {
       const layer = this.#layers[name];
       if (!layer) continue;
       const source = layer.tile_source;
-      const tiles = [...source.tiles.values()];
-      busy ||= !tiles.length || tiles.some((tile) => !tile.finished && !tile.loaded);
-      const failed = tiles.find((tile) => tile.finished && !tile.loaded);
+      const tiles = this.#inView(source);
+      wanted += tiles.length;
+      arrived += tiles.filter((tile) => tile?.finished).length;
+      const failed = tiles.find((tile) => tile?.finished && !tile.loaded);
       if (failed && !this.#reported.has(source)) {
         this.#reported.add(source);
         get(source.get_image_url(...failed.normalized_coords)).catch(complain);
       }
-      if (tiles.length > MOST_TILES) this.#set({ [name]: this.#tiles(source.url, source.max_zoom, layer.level) });
+      if (source.tiles.size > MOST_TILES) return this.#set({ [name]: this.#tiles(source.url, source.max_zoom, layer.level) });
     }
+    const changed = arrived !== this.#arrived;
+    this.#arrived = arrived;
+    if (changed) this.#layers.pixels.change.emit();
+    const busy = changed || arrived < wanted;
     $("plot").parentElement.ariaBusy = String(busy);
     if (!busy) this.onSettled();
+  }
+
+  #inView(source) {
+    const [width, height] = this.size;
+    const extent = [this.across.start, this.down.start, this.across.end, this.down.end];
+    const places = source.get_tiles_by_extent(extent, source.get_level_by_extent(extent, height, width), 0);
+    return places.map(([x, y, z]) => source.tiles.get(source.tile_xyz_to_key(x, y, z)));
   }
 }
