@@ -21,10 +21,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Slide(StoredSlide):
+    results: "Results"
+
     def show(self, **options: Any) -> "Figure":
         """Draw it, by default a dense field with its nuclei. See `hgdist.report.show_slide` for the options."""
         from hgdist.report import show_slide
 
+        if str(options.get("overlay")).startswith("p_"):
+            options["scores"] = self.results.table("scores", slide=self.id).compute()
         return show_slide(self, **options)
 
     def _repr_html_(self) -> str:
@@ -51,7 +55,7 @@ class Results(View):
 
     def slide(self, id: str) -> Slide:
         stored = super().slide(id)
-        return Slide(stored.store, stored.entry, stored.stages)
+        return Slide(stored.store, stored.entry, stored.stages, self)
 
     def __repr__(self) -> str:
         return f"<hgdist store {self.store.url}>"

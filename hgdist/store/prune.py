@@ -29,9 +29,11 @@ def find_waste(store: Store, *, keep: Sequence[str], silence_s: float) -> list[W
     listings = dict(_list_results(store))
     runs = store.runs()
     in_use = claims_of([run for run in runs if run.is_running(silence_s)])
-    needed = {folder for entry in _kept_entries(store, runs, keep) for folder in entry.results.values()}
-    sources = {entry.slide: entry.source for run in runs for entry in run.manifest or () if entry.source}
-    newest_homes = {f"{slide_folder(slide)}/{source}-" for slide, source in sources.items()}
+    sources = _live_sources(runs)
+    kept = [entry for entry in _latest_entries(runs) if (entry.slide, entry.source) in sources]
+    kept += [entry for name in keep for entry in store.run(name).manifest or ()]
+    needed = {folder for entry in kept for folder in entry.results.values()}
+    newest_homes = {f"{slide_folder(slide)}/{source}-" for slide, source in sources}
     waste = []
     for folder, sizes in listings.items():
         if is_claimed(folder, in_use):
@@ -70,10 +72,15 @@ def remove_waste(store: Store, waste: Waste) -> None:
     files.remove_empty_folders(result.url)
 
 
-def _kept_entries(store: Store, runs: list[Run], keep: Sequence[str]) -> Iterator[Entry]:
-    """Those of the named runs; for each study, its current tables, each slide's last results and its last attempt."""
-    for name in keep:
-        yield from store.run(name).manifest or ()
+def _live_sources(runs: list[Run]) -> set[tuple[str, str]]:
+    """Each slide's newest file and, where that has failed, the last one that did not."""
+    entries = [entry for run in runs for entry in run.manifest or () if entry.source]
+    newest = {entry.slide: entry.source for entry in entries}
+    return newest.items() | {entry.slide: entry.source for entry in entries if entry.is_measured}.items()
+
+
+def _latest_entries(runs: list[Run]) -> Iterator[Entry]:
+    """For each study: its current tables, and each slide's last results and last attempt."""
     by_study: dict[str, list[Run]] = {}
     for run in runs:
         if run.manifest:

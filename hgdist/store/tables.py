@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from hgdist.features.moments import finalise
 from hgdist.store.parquet import WHOLE, as_matrix, read_part
@@ -59,7 +60,7 @@ def read_table(
     if not sources:
         return dd.from_pandas(pd.DataFrame({"slide": [], "patient": []}, dtype="str"), npartitions=1)
     first = sources[0]
-    meta = _read_sources([Source(**vars(first) | {"names": first.names[:1]})], outlines).iloc[:0]
+    meta = _read_sources([replace(first, names=first.names[:1])], outlines).iloc[:0]
     partitions = list(_batches(sources, lambda source: source.size))
     return dd.from_map(_read_sources, partitions, outlines=outlines, meta=meta, enforce_metadata=False, label=name)
 
@@ -99,8 +100,6 @@ def _batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T
 
 
 def _read_sources(sources: list[Source], outlines: bool) -> pd.DataFrame:
-    import pyarrow as pa
-
     tables = []
     for source in sources:
         for name in source.names:
@@ -115,14 +114,18 @@ def _read_sources(sources: list[Source], outlines: bool) -> pd.DataFrame:
                 table = table.drop_columns("outline")
             owners = [pa.repeat(text, len(table)) for text in (source.slide, source.patient)]
             tables.append(table.add_column(0, "slide", owners[0]).add_column(1, "patient", owners[1]))
-    return pa.concat_tables(tables).to_pandas(use_threads=False)
+    # Dask would turn a column of Python objects into text.
+    keep_lists = {pa.list_(pa.field("element", pa.float32())): pd.ArrowDtype(pa.list_(pa.float32()))}.get
+    return pa.concat_tables(tables).to_pandas(use_threads=False, types_mapper=keep_lists)
 
 
 def _pool_cases(cases: list[tuple[str, str, list[Result]]], statistics: tuple[str, ...]) -> pd.DataFrame:
     rows = []
     for _, _, results in cases:
         sums = [read_part(result, WHOLE) for result in results]
-        rows.append(finalise(sum(as_matrix(part, ("count", "sum", "squares")) for part in sums), statistics))
+        rows.append(
+            finalise(np.sum([as_matrix(part, ("count", "sum", "squares")) for part in sums], axis=0), statistics)
+        )
     quantities = sums[0]["quantity"].to_pylist()
     names = quantities if statistics == ("mean",) else [f"{q}_{s}" for q in quantities for s in statistics]
     owners = pd.DataFrame([case[:2] for case in cases], columns=["case", "patient"])

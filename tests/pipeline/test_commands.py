@@ -25,9 +25,15 @@ FEW = {"cv": {"repeats": 2}}
 def trained(tmp_path_factory):
     """A graded cohort with one unreadable slide, and what `run --json` said of it."""
     folder = tmp_path_factory.mktemp("trained")
-    cohort = pd.read_csv(make_cohort(folder, patients=18, side_um=300))
+    cohort = pd.read_csv(make_cohort(folder, patients=18, side_um=300), dtype=str)
     (folder / "broken.svs").write_bytes(b"II*\0 not a slide")
-    cohort.loc[len(cohort)] = {"slide": "broken.svs", "patient": "=cmd()", "grade": "G3", "site": "A"}
+    cohort.loc[len(cohort)] = {
+        "slide": "broken.svs",
+        "patient": "=cmd()",
+        "grade": "G3",
+        "site": "A",
+        "synthetic": "true",
+    }
     cohort.loc[0, "patient"] = "=HYPERLINK()"
     cohort.to_csv(folder / "cohort.csv", index=False)
     answer, _ = command(

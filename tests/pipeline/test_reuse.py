@@ -147,6 +147,12 @@ def test_prune_keeps_other_studies_other_cohorts_and_running_runs(store, slides,
         hgdist.prune(store=store, delete=True)
 
 
+def test_prune_keeps_the_pixels_of_a_file_that_was_replaced_by_a_broken_one(store, slides, tmp_path):
+    (tmp_path / "s0.tif").write_bytes(b"broken")
+    assert hgdist.extract(slides, store=store, **QUICK).failures
+    assert hgdist.prune(store=store).empty
+
+
 def test_prune_spares_what_a_run_takes_up_while_the_list_is_shown(store, slides):
     hgdist.extract(slides, store=store, **QUICK | WIDER)
     pruned = hgdist.prune(store=store, delete=lambda _: bool(hgdist.extract(slides[0], store=store, **QUICK)))
