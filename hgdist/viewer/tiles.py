@@ -177,7 +177,7 @@ def _draw_tissue(canvas: np.ndarray, tissue: Mask, box: Box, mpp: float) -> None
     """Shade all that is not usable tissue, and outline what is."""
     grown = box.grow(1)
     mask = tissue.sample(grown, mpp).astype(np.uint8)
-    edge = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    edge = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).astype(np.uint8)
     colours = np.array([VEIL, (0, 0, 0, 0), (*BLUE, 255), (*BLUE, 255)], np.uint8)
     colours.take((mask + 2 * edge)[box.within(grown).slices], axis=0, out=canvas)
 

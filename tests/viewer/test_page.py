@@ -36,7 +36,7 @@ def viewing(browser, store, *, errors=False, **place):
         visit(browser, f"{viewer.url}#{urlencode(place)}", within=viewer.url, width=900, height=420) as seen,
     ):
         seen.page.set_default_timeout(90_000)
-        seen.page.wait_for_function("() => performance.getEntriesByName('picture').length")
+        seen.page.wait_for_function("() => performance.getEntriesByName('sharp').length")
         yield seen.page
         assert not seen.outside
         assert bool(seen.errors) == errors, seen.errors
@@ -132,7 +132,7 @@ def test_a_hostile_id_is_text_and_a_failed_slide_says_why(browser, grade):
     with viewing(browser, grade, slide=HOSTILE) as page:
         assert page.inner_text("#title") == page.inner_text("[aria-current=true] span") == HOSTILE
         assert HOSTILE in page.locator("dd").all_inner_texts()
-        assert page.locator("img").count() == 1
+        assert not page.locator("[onerror]").count()
         expect(page.locator("header")).to_contain_text("research, not diagnosis")
     with viewing(browser, grade, errors=True) as page:
         page.click("#slides button:has-text('failed')")

@@ -9,7 +9,6 @@ const SCALE_BAR_PX = 160;
 const NAVIGATOR_PX = 140;
 
 const listing = getJson("slides");
-Bokeh.set_log_level("warn");
 const stage = new Stage();
 const heat = new Heat(stage);
 const switched = new Map(); // the user's choice of overlays outlasts a slide
@@ -23,14 +22,11 @@ async function open(summary, place) {
   stage.close();
   describe(summary.id, null);
   const url = `slides/${summary.number}`;
-  const [about] = await Promise.all([getJson(url, signal), stage.shown]);
-  signal.throwIfAborted();
-  const slide = { ...about, id: summary.id, url };
+  const slide = { ...(await getJson(url, signal)), id: summary.id, url };
   describe(summary.id, slide);
-  // Nothing else is asked of the server until the first picture is up.
-  await stage.open(slide, place);
+  // Nothing else is asked of the server until the picture is sharp.
+  await stage.open(slide, place, signal);
   signal.throwIfAborted();
-  performance.mark("picture");
   showOverlay();
   await heat.open(slide, signal);
 }
@@ -54,7 +50,7 @@ const isOn = (layer) => switched.get(layer.name) ?? layer.on;
 function legendRow(layer) {
   const onchange = (event) => {
     switched.set(layer.name, event.target.checked);
-    showOverlay();
+    if (stage.slide) showOverlay();
   };
   const swatch = element("i", {});
   swatch.style.color = layer.colour;

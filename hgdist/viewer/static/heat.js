@@ -3,7 +3,6 @@
 import { $, complain, element, figure, getJson, length, warn } from "./page.js";
 
 const PREDICTION = "prediction";
-const COLOURS = Bokeh.Palettes.Viridis256.map((rgba) => `#${rgba.toString(16).padStart(8, "0")}`);
 
 // Fill a menu, keeping its choice if that is still on offer.
 function offer(menu, options, otherwise) {
@@ -18,7 +17,6 @@ export class Heat {
 
   constructor(stage) {
     this.stage = stage;
-    $("colour-bar").firstChild.style.background = `linear-gradient(to right, ${COLOURS})`;
     $("map").onchange = $("size").onchange = () => this.#load().catch(complain);
     $("class").onchange = () => this.#draw();
     $("opacity").oninput = () => this.quad?.setv({ fill_alpha: $("opacity").valueAsNumber });
@@ -88,6 +86,7 @@ export class Heat {
 
   #draw() {
     const [{ boxes, range: [low, high], about }, [, values]] = [this.#map, this.#chosen];
+    const colours = Bokeh.Palettes.Viridis256.map((rgba) => `#${rgba.toString(16).padStart(8, "0")}`);
     const known = [...values.keys()].filter((i) => values[i] !== null);
     const share = (value) => (high > low ? Math.min(Math.max((value - low) / (high - low), 0), 1) : 0.5);
     const data = {
@@ -95,11 +94,12 @@ export class Heat {
       right: known.map((i) => boxes.right[i]),
       top: known.map((i) => -boxes.top[i]),
       bottom: known.map((i) => -boxes.bottom[i]),
-      fill_color: known.map((i) => COLOURS[Math.round(share(values[i]) * (COLOURS.length - 1))]),
+      fill_color: known.map((i) => colours[Math.round(share(values[i]) * (colours.length - 1))]),
     };
     const fields = Object.fromEntries(Object.keys(data).map((field) => [field, { field }]));
     this.quad = new Bokeh.Quad({ ...fields, line_color: null, fill_alpha: $("opacity").valueAsNumber });
     this.stage.showHeat(new Bokeh.GlyphRenderer({ glyph: this.quad, data_source: new Bokeh.ColumnDataSource({ data }) }));
+    $("colour-bar").firstChild.style.background = `linear-gradient(to right, ${colours})`;
     $("low").textContent = (known.some((i) => values[i] < low) ? "≤ " : "") + figure(low);
     $("high").textContent = (known.some((i) => values[i] > high) ? "≥ " : "") + figure(high);
     $("colour-bar").hidden = !known.length;

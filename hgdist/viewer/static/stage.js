@@ -1,6 +1,6 @@
 // Bokeh's plot as a slide's stage. Places are in microns from the slide's top-left corner; Bokeh's y is their negative.
 
-import { $, complain, get } from "./page.js";
+import { $, complain, element, get } from "./page.js";
 
 // Bokeh only ever enlarges a tile, by up to two. Ours have twice the pixels that it is told of, so they stay sharp.
 const TILE_CSS_PX = 256;
@@ -9,17 +9,27 @@ const MOST_TILES = 1500;
 const GLIDE_MS = 220;
 const WATCH_MS = 20;
 
+function load(src) {
+  return new Promise((onload, reject) => {
+    const onerror = () => reject(new Error(`Cannot load ${src}. Check that Bokeh is installed.`));
+    document.head.append(element("script", { src, async: false, onload, onerror }));
+  });
+}
+
 export class Stage {
   slide = null;
   mpp = 1; // microns per screen pixel
   onMove = () => {};
   #layers = { pixels: null, heat: null, overlay: null };
   #reported = new WeakSet();
-  #arrived;
+  #built;
+  #due = new WeakSet(); // tiles that have been handed to Bokeh to draw since the last move
   #gliding;
   #moving;
 
-  constructor() {
+  async #build() {
+    await Promise.all(["bokeh.min.js", "bokeh-api.min.js"].map(load));
+    Bokeh.set_log_level("warn");
     [this.across, this.down] = [0, 0].map(() => new Bokeh.Range1d({ start: 0, end: 1 }));
     const wheel = new Bokeh.WheelZoomTool({ speed: 1 / 450, zoom_on_axis: false, maintain_focus: true });
     this.plot = new Bokeh.Plot({
@@ -29,12 +39,14 @@ export class Stage {
       min_border: 0,
       outline_line_width: 0,
       outline_line_color: null,
+      background_fill_color: null,
+      border_fill_color: null,
       context_menu: null,
       toolbar_location: null,
       toolbar: new Bokeh.Toolbar({ tools: [new Bokeh.PanTool(), wheel], active_scroll: wheel }),
     });
     for (const range of [this.across, this.down]) range.change.connect(() => this.#moved());
-    this.shown = Bokeh.Plotting.show(this.plot, $("plot"));
+    await Bokeh.Plotting.show(this.plot, $("plot"));
     const watch = () => {
       this.#watch();
       setTimeout(() => requestAnimationFrame(watch), WATCH_MS);
@@ -51,7 +63,11 @@ export class Stage {
   }
 
   get whole() {
-    const [{ width_um, height_um }, [width, height]] = [this.slide, this.size];
+    return this.#fit(this.slide);
+  }
+
+  #fit({ width_um, height_um }) {
+    const [width, height] = this.size;
     return [width_um / 2, height_um / 2, 1.04 * Math.max(width_um / width, height_um / height)];
   }
 
@@ -68,16 +84,35 @@ export class Stage {
   close() {
     cancelAnimationFrame(this.#gliding);
     this.slide = null;
+    $("preview").hidden = true;
     this.#set({ pixels: null, heat: null, overlay: null });
   }
 
-  // Resolves once the first picture is whole.
-  async open(slide, place) {
+  // Bokeh takes half a second to start, so the top tile is shown first, as a plain picture. Resolves once all is sharp.
+  async open(slide, place, signal) {
+    const preview = $("preview");
+    preview.parentElement.style.background = slide.backdrop;
+    preview.src = `${slide.url}/pixels/0/0/0`;
+    await preview.decode().catch(() => {}); // #watch reports tiles that fail
+    signal.throwIfAborted();
+    this.#placePreview(slide, ...(place ?? this.#fit(slide)));
+    preview.hidden = false;
+    await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
+    performance.mark("picture");
+    await (this.#built ??= this.#build());
+    signal.throwIfAborted();
     this.slide = slide;
-    this.plot.setv({ background_fill_color: slide.backdrop, border_fill_color: slide.backdrop });
     this.look(...(place ?? this.whole));
     this.#set({ pixels: this.#tiles(`${slide.url}/pixels/{Z}/{X}/{Y}`, slide.zooms.pixels, "image") });
     await new Promise((resolve) => (this.onSettled = resolve));
+    preview.hidden = true;
+    performance.mark("sharp");
+  }
+
+  #placePreview({ world_um }, x, y, mpp) {
+    const [width, height] = this.size;
+    const [left, top] = [width / 2 - x / mpp, height / 2 - y / mpp];
+    Object.assign($("preview").style, { left: `${left}px`, top: `${top}px`, width: `${world_um / mpp}px` });
   }
 
   showOverlay(names) {
@@ -130,12 +165,13 @@ export class Stage {
   }
 
   #set(layers) {
-    this.plot.renderers = Object.values(Object.assign(this.#layers, layers)).filter(Boolean);
+    Object.assign(this.#layers, layers);
+    this.plot?.setv({ renderers: Object.values(this.#layers).filter(Boolean) });
     this.#touch();
   }
 
   #touch() {
-    this.#arrived = null;
+    this.#due = new WeakSet();
     $("plot").parentElement.ariaBusy = "true";
   }
 
@@ -149,6 +185,7 @@ export class Stage {
       // When the window is resized, each tile layer rescales the ranges, which would stretch the slide.
       if (Math.abs(across / down - 1) > 1e-3) return this.look(...this.centre, this.mpp);
       this.mpp = across;
+      if (!$("preview").hidden) this.#placePreview(this.slide, ...this.centre, this.mpp);
       this.onMove();
     });
   }
@@ -156,14 +193,16 @@ export class Stage {
   // Bokeh does not report a tile that failed, forget one that it has loaded, or draw one that it fetched in advance.
   #watch() {
     if (!this.slide) return;
-    let [wanted, arrived] = [0, 0];
+    let busy = false;
     for (const name of ["pixels", "overlay"]) {
       const layer = this.#layers[name];
       if (!layer) continue;
       const source = layer.tile_source;
       const tiles = this.#inView(source);
-      wanted += tiles.length;
-      arrived += tiles.filter((tile) => tile?.finished).length;
+      const fresh = tiles.filter((tile) => tile?.loaded && !this.#due.has(tile));
+      for (const tile of fresh) this.#due.add(Object.assign(tile, { finished: false }));
+      if (fresh.length) layer.change.emit();
+      busy ||= !tiles.every((tile) => tile?.finished);
       const failed = tiles.find((tile) => tile?.finished && !tile.loaded);
       if (failed && !this.#reported.has(source)) {
         this.#reported.add(source);
@@ -171,10 +210,6 @@ export class Stage {
       }
       if (source.tiles.size > MOST_TILES) return this.#set({ [name]: this.#tiles(source.url, source.max_zoom, layer.level) });
     }
-    const changed = arrived !== this.#arrived;
-    this.#arrived = arrived;
-    if (changed) this.#layers.pixels.change.emit();
-    const busy = changed || arrived < wanted;
     $("plot").parentElement.ariaBusy = String(busy);
     if (!busy) this.onSettled();
   }
