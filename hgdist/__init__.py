@@ -16,7 +16,7 @@ _NAMES = {
     "api.upkeep": ("status", "prune"),
     "api.outcome": ("Outcome",),
     "api.kubernetes": ("submit", "kubernetes_client", "list_jobs", "follow_job", "cancel_job"),
-    "viewer": ("view",),
+    "viewer": ("view", "start_viewer"),
     "readers.cohort": ("read_cohort", "Cohort"),
     "settings": ("Settings",),
     "features.feature": ("Feature",),

@@ -3,7 +3,7 @@
 import dask.dataframe as dd
 import pandas as pd
 
-from hgdist.errors import InputError, TooFewError, list_problems
+from hgdist.errors import TooFewError
 from hgdist.features.feature import Feature
 from hgdist.store.runs import Entry, Run
 from hgdist.store.tables import read_cases, read_table
@@ -40,15 +40,3 @@ def measured_of(view: View, run: Run, entries: list[Entry], study: Study, featur
     ]
     rows = read_table(view.store, entries, study.table, stages)
     return Measured(slides, rows, features, resolutions=dd.concat(passes) if passes else None)
-
-
-def check_distinct(slides: pd.DataFrame) -> None:
-    """The same pixels under two patients would put a test patient in training."""
-    shared = slides[slides.groupby("pixels")["patient"].transform("nunique") > 1]
-    problems = [
-        " and ".join(f"{row.slide} (patient {row.patient})" for row in copies.itertuples())
-        for _, copies in shared.groupby("pixels")
-    ]
-    if problems:
-        heading = "These slides have the same pixels but different patients. Remove the copies or correct the patient:"
-        raise InputError(list_problems(heading, problems))

@@ -13,11 +13,11 @@ from hgdist.learn.model import MAX_BYTES, Model
 from hgdist.pipeline.recipe import LABELS, REGIONS
 from hgdist.settings.load import flatten
 from hgdist.store.root import current_entries
+from hgdist.store.runs import MODEL_NAME
 from hgdist.store.view import View
 from hgdist.studies import get_study
 from hgdist.studies.methods import BUILT_IN
 
-MODEL_NAME = "model.zip"
 # These describe the training cohort and its files, not how to measure.
 OF_THE_COHORT = ("mpp", "columns", "validate_on", "label_images", "feature_columns", "multi_resolution")
 

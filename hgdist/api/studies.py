@@ -8,8 +8,8 @@ import pandas as pd
 
 from hgdist import files
 from hgdist.api.extraction import add_report, measuring, plan_for, rehearse
-from hgdist.api.measured import check_distinct, cohort_frame, measured_in
-from hgdist.api.models import MODEL_NAME, load_model, read_scores, request_for
+from hgdist.api.measured import cohort_frame, measured_in
+from hgdist.api.models import load_model, read_scores, request_for
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress, tell
 from hgdist.api.request import Request, Url
@@ -19,6 +19,7 @@ from hgdist.features.feature import Feature
 from hgdist.readers.cohort import CohortSource, read_feature_table
 from hgdist.readers.tables import TableSource, to_csv_bytes
 from hgdist.store.root import Store
+from hgdist.store.runs import MODEL_NAME
 from hgdist.studies.findings import Measured
 
 DEMO_STORE = "hgdist-demo"
@@ -44,7 +45,6 @@ def run(cohort: CohortSource, *, store: Url, dry_run: bool = False, **options: A
     with measuring("run", store, request, slides, extraction) as (current, outcome):
         try:
             measured = measured_in(current.view, request.study, request.features)
-            check_distinct(measured.slides)
             _learn(current, request, measured, outcome)
         except TooFewError as error:
             add_report(current, outcome)
@@ -61,13 +61,15 @@ def evaluate(table: TableSource, *, store: Url, **options: Any) -> Outcome:
     places = [name for name in ("size_um", "x_um", "y_um", "piece") if name in frame]
     slides = frame.drop(columns=places).drop_duplicates("slide").reset_index(drop=True)
     request.study.analysis.check(slides, request.settings)
-    rows = dd.from_pandas(pd.concat([frame[["slide", "case", *places]], read.features], axis=1), npartitions=1)
-    measured = Measured(slides, rows, tuple(Feature(name, "", name) for name in read.features), origin="table")
+    rows = pd.concat([frame[["slide", "case", *places]], read.features], axis=1)
     about = {"notes": read.notes, "left_out": read.left_out.to_dict("records"), "cases": slides["case"].nunique()}
     about["synthetic"] = "synthetic" in slides
     with session("evaluate", store, request, **about) as current:
         current.run.save_manifest([])
-        current.run.put("features.parquet", _parquet(pd.concat([frame, read.features], axis=1)))
+        current.run.put("cohort.csv", to_csv_bytes(slides))
+        stored = current.run.put("features.parquet", rows.to_parquet(index=False))
+        features = tuple(Feature(name, "", name) for name in read.features)
+        measured = Measured(slides, dd.from_map(_read_parquet, [stored], meta=rows.iloc[:0]), features, origin="table")
         outcome = Outcome(run=current.run.name, notes=list(read.notes), left_out=read.left_out)
         _learn(current, request, measured, outcome)
         return outcome
@@ -123,7 +125,5 @@ def _save_tables(current: Session, tables: dict[str, pd.DataFrame]) -> None:
         current.run.put(f"{name}.csv", to_csv_bytes(table))
 
 
-def _parquet(table: pd.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.to_parquet(buffer, index=False)
-    return buffer.getvalue()
+def _read_parquet(url: str) -> pd.DataFrame:
+    return pd.read_parquet(io.BytesIO(files.read_bytes(url)))

@@ -18,6 +18,7 @@ HEARTBEAT_S = 15
 # Longer than a run waits for a store that does not answer.
 SILENCE_S = 300
 IMAGE = "image"
+MODEL_NAME = "model.zip"
 
 
 @dataclass

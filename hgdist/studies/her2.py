@@ -24,7 +24,7 @@ from hgdist.studies import Study
 TILES_VERSION = 1
 NAMES = [feature.name for feature in her2.ALL]
 CURVE = sorted(name for name in NAMES if name.startswith("curve_"))
-FOCAL_SHARE = 0.1
+FOCAL_SHARE, FOCAL_TILES = 0.2, 3
 
 
 def plan(settings: Settings, segmenter: Segmenter, own: Sequence[NuclearMeasure]) -> Extraction:
@@ -73,8 +73,12 @@ def _place_um(tile: Box, mpp: float) -> np.ndarray:
 
 
 def _focal(areas: np.ndarray) -> float:
-    """The mean of the most stained tenth of the tiles, since stroma dilutes the mean of all."""
-    return float(np.sort(areas)[-math.ceil(FOCAL_SHARE * len(areas)) :].mean()) if len(areas) else math.nan
+    """The mean of the most stained fifth of the tiles, since stroma dilutes the mean of all."""
+    return (
+        float(np.sort(areas)[-max(math.ceil(FOCAL_SHARE * len(areas)), FOCAL_TILES) :].mean())
+        if len(areas)
+        else math.nan
+    )
 
 
 def _gather(parts: Iterator[pa.Table], names: Sequence[str]) -> np.ndarray:

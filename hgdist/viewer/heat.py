@@ -12,14 +12,13 @@ from hgdist import files
 from hgdist.errors import InputError
 from hgdist.features.feature import Feature
 from hgdist.store.parquet import read_part
-from hgdist.store.runs import Run
+from hgdist.store.runs import MODEL_NAME, Run
 from hgdist.store.slide import StoredSlide
 from hgdist.store.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MODEL_NAME = "model.zip"
 STUDY_OF_TABLE = {"fovs": "grade", "tiles": "her2"}
 PLACES = ("size_um", "piece", "x_um", "y_um", "width_um", "height_um")
 COUNTS = (
