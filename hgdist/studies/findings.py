@@ -24,7 +24,7 @@ class Measured:
 
     slides: pd.DataFrame
     """One row a slide: slide (its id), patient, case, the label (may be missing), and perhaps site, roi, pixels (a
-    digest of the slide's content) and other cohort columns."""
+    digest of the slide's content), tissue_pieces (HER2: how many, with or without tiles) and other cohort columns."""
     rows: dd.DataFrame
     """FOVs (slide, size_um, x_um, y_um), tiles (slide, piece, x_um, y_um) or cases (case), with their features. A
     slide never spans partitions. From a feature table, only slide or case is needed."""

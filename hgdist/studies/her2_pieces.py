@@ -22,6 +22,8 @@ WITHHELD = (
     "cohort's `roi` column."
 )
 
+UNMEASURED = "another piece has no tile to measure"
+
 
 @dataclass(frozen=True)
 class Pieces:
@@ -42,11 +44,18 @@ def read_pieces(measured: Measured, roster: Roster, settings: Her2ModelSettings)
     table = table[table["number"] >= 0].sort_values(["number", "piece"], ignore_index=True)
 
     levels = table.groupby("number")["focal_curve_area"].agg(["min", "max"])
+    # A piece without a tile may be the patient's, so it counts as unstained.
+    incomplete = _with_unmeasured_piece(measured.slides, roster, table)
+    levels.loc[incomplete, "min"] = 0
     apart = levels[
         levels["max"] >= np.maximum(levels["min"] * settings.control_ratio, levels["min"] + settings.control_gap)
     ]
     reasons = {
-        number: WITHHELD.format(f"curve area {low:.1f} against {high:.1f}")
+        number: WITHHELD.format(
+            f"curve area {high:.1f}, and {UNMEASURED}"
+            if number in incomplete
+            else f"curve area {low:.1f} against {high:.1f}"
+        )
         for number, low, high in apart.itertuples()
         if high > low
     }
@@ -57,10 +66,18 @@ def read_pieces(measured: Measured, roster: Roster, settings: Her2ModelSettings)
         part="piece",
         pool=highest_slide,
         per_case="slide" not in measured.rows.columns,
-        withhold=lambda bags, classes: _scored_apart(bags, classes) | reasons,
+        withhold=lambda bags, classes: _scored_apart(bags, classes, incomplete) | reasons,
         remarks=EQUIVOCAL,
     )
     return Pieces(evidence, table, reasons)
+
+
+def _with_unmeasured_piece(slides: pd.DataFrame, roster: Roster, table: pd.DataFrame) -> pd.Index:
+    """The numbers of the slides, not outlined, whose tissue lies in more pieces than their tiles do."""
+    measured = table.groupby("number").size()
+    known = roster.slides.iloc[measured.index]
+    found = slides.set_index("slide").reindex(index=known["slide"], columns=["tissue_pieces"])["tissue_pieces"]
+    return measured.index[(pd.to_numeric(found, errors="coerce").to_numpy() > measured) & ~known["outlined"].to_numpy()]
 
 
 def _mark_focal(outlined: list[str], features: list[str], share: float, rows: pd.DataFrame) -> pd.DataFrame:
@@ -89,10 +106,11 @@ def _summarise(tiles: pd.DataFrame) -> pd.DataFrame:
     return pieces.size().reset_index(name="tiles").assign(curve_area=means[:, 0], focal_curve_area=means[:, 1])
 
 
-def _scored_apart(bags: Bags, classes: tuple[str, ...]) -> dict[int, str]:
+def _scored_apart(bags: Bags, classes: tuple[str, ...], incomplete: pd.Index) -> dict[int, str]:
     """Pieces two scores apart, or the top score on only some of them."""
     scores = pd.Series(calls(bags.probabilities)).groupby(bags.slide).agg(["min", "max"])
-    return {
+    top = scores.index[scores["max"] == len(classes) - 1].intersection(incomplete)
+    return dict.fromkeys(top, WITHHELD.format(f"scored {classes[-1]}, and {UNMEASURED}")) | {
         number: WITHHELD.format(f"scored {classes[low]} and {classes[high]}")
         for number, low, high in scores.itertuples()
         if high - low >= 2 or low < high == len(classes) - 1

@@ -21,10 +21,11 @@ def findings():
     return her2_analysis.analyse(her2_measured(*her2_cohort(6, tiles=30)), settings_for("her2"))
 
 
-def predict(model, *slides, case=None, roi=None):
+def predict(model, *slides, case=None, roi=None, pieces=None):
     """Each slide is a list of pieces, and each piece a list of its tiles' strengths."""
     random, names = np.random.default_rng(1), [f"new{number:02}" for number in range(len(slides))]
     table = pd.DataFrame({"slide": names, "patient": case or names, "case": case or names, "roi": roi})
+    table["tissue_pieces"] = pieces
     tiles = [
         her2_tiles(name, strengths, random, piece=piece)
         for name, pieces in zip(names, slides, strict=True)
@@ -70,6 +71,18 @@ def test_a_case_beside_a_control_is_never_called_positive(findings):
     assert found.slides["predicted"][:18].isna().all() and found.slides["p_3+"][:18].isna().all()
     assert found.cases["note"][:18].str.contains("may be a control").all()
     assert found.flags["reason"].str.contains("withheld").sum() >= 18
+
+
+def test_a_control_does_not_speak_for_a_piece_too_small_for_a_tile(findings):
+    strong, pale = [[3] * 20], [[0] * 20]
+    found = predict(findings.model, strong, pale, strong, strong, pieces=[2, 2, 1, 2], roi=[None, None, None, "a"])
+    assert found.cases["predicted"].fillna("").tolist() == ["", "0", "3+", "3+"]
+    assert "no tile to measure" in found.flags.set_index("slide")["reason"]["new00"]
+
+    slides, tiles = her2_cohort()
+    tiles[0] = her2_tiles("s000", [3] * 10, np.random.default_rng(0))
+    run = her2_analysis.analyse(her2_measured(slides.assign(tissue_pieces=[2] + [1] * 15), tiles), settings_for("her2"))
+    assert run.predictions["predicted"].isna().tolist() == [True] + [False] * 15 and run.metrics.loc[0, "n"] == 15
 
 
 def test_pieces_that_agree_or_are_outlined_are_scored(findings):
