@@ -13,6 +13,7 @@ from sklearn.base import clone
 from hgdist.learn.bags import CASE, RANK, Bags, SlideClassifier, mean_by
 from hgdist.learn.design import Task
 from hgdist.learn.packing import Packed
+from hgdist.learn.ranks import auc
 
 Pooling = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From each slide's case and probabilities to the cases and theirs."""
@@ -156,7 +157,11 @@ def outcomes_by_part(outcome: Outcome, case_of: np.ndarray) -> dict[float, Outco
 
 
 def site_baseline(task: Task, sites: np.ndarray) -> Outcome:
-    """Knows only how much of each class's training cases came from the case's site."""
+    """Knows only how much of each class's training cases came from the case's site; or nothing, where that is better.
+
+    Where sites hold the classes evenly, testing a case leaves its site short of its class, so the counts point the
+    wrong way. A baseline below chance would be too easy to beat.
+    """
     site_of, y = np.unique(sites, return_inverse=True)[1][task.trained], task.y[task.trained]
     table = np.empty((len(task.folds), len(y), len(task.classes)))
     for scores, folds in zip(table, task.folds[:, task.trained], strict=True):
@@ -165,4 +170,6 @@ def site_baseline(task: Task, sites: np.ndarray) -> Outcome:
             np.add.at(counts, (site_of[folds != fold], y[folds != fold]), 1)
             shares = counts / counts.sum(axis=0) + 1 / counts.sum()  # an unseen site says nothing
             scores[folds == fold] = (shares / shares.sum(axis=1, keepdims=True))[site_of[folds == fold]]
+    if auc(y, table).mean() < 0.5:
+        table[:] = 1 / len(task.classes)
     return Outcome(task, "site", "patient", table)

@@ -92,6 +92,13 @@ def comparison_row(outcome: Outcome, against: Outcome, cases: pd.DataFrame) -> R
     return names | {"difference": value, "low": low, "high": high, "p_value": p_value}
 
 
+def chance_comparison_row(outcome: Outcome, against: Outcome, cases: pd.DataFrame) -> Row:
+    """Against a model whose AUC is 0.5 in any cohort, and so adds no uncertainty."""
+    value, low, high, p_value = auc_estimate(outcome, cases).interval()
+    names = {"task": outcome.task.name, "features": outcome.features, "against": against.features}
+    return names | {"difference": value - 0.5, "low": low - 0.5, "high": high - 0.5, "p_value": p_value}
+
+
 def roc_table(outcome: Outcome) -> pd.DataFrame | None:
     if len(outcome.task.classes) > 2 or len(np.unique(outcome.y)) < 2:
         return None

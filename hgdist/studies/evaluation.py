@@ -129,10 +129,9 @@ class Evaluation:
         for outcome in main:
             baseline = site_baseline(outcome.task, self.cases["site"].to_numpy(str))
             self.outcomes.append(baseline)
-            self.compare(outcome, baseline)
-            gain, ours = self.comparisons[-1], metrics.auc_row(outcome, self.cases)
-            # Where sites say nothing, cross-validation puts their AUC below 0.5, which is too easy to beat.
-            if outcome.task.name == headline.task.name and not (gain["low"] > 0 and ours["auc_low"] > 0.5):
+            gain, ours = self._gain_over_site(outcome, baseline), metrics.auc_row(outcome, self.cases)
+            self.comparisons.append(gain)
+            if outcome.task.name == headline.task.name and not gain["low"] > 0:
                 self.caveats.insert(
                     0,
                     f"The model is not shown to beat knowing the site alone. On {outcome.task.name} its AUC is "
@@ -140,6 +139,15 @@ class Evaluation:
                     f"is {ours['auc'] - gain['difference']:.2f}; the difference lies between {gain['low']:+.2f} and "
                     f"{gain['high']:+.2f}.",
                 )
+
+    def _gain_over_site(self, outcome: Outcome, baseline: Outcome) -> metrics.Row:
+        """To beat the site is to beat chance too, and a single site is chance exactly."""
+        chance = metrics.chance_comparison_row(outcome, baseline, self.cases)
+        if self.cases.loc[outcome.tested, "site"].nunique() == 1:
+            return chance
+        paired = metrics.comparison_row(outcome, baseline, self.cases)
+        p_value = max(paired["p_value"], chance["p_value"]) if paired["difference"] > 0 else paired["p_value"]
+        return paired | {"low": min(paired["low"], chance["low"]), "p_value": p_value}
 
     def _add_caveats(self, slides: pd.DataFrame) -> None:
         task = self.plan.whole

@@ -150,3 +150,14 @@ def test_a_model_that_only_knows_the_site_is_said_not_to_beat_it():
         "site" in caveat
         for caveat in analyse(replace(measured, slides=measured.slides.assign(site=np.resize(["a", "b"], 40)))).caveats
     )
+
+
+@pytest.mark.parametrize("sites", [1, 10])
+def test_a_model_at_chance_never_beats_the_site_and_that_caveat_comes_first(sites):
+    measured = grade_cohort((10, 1, 10), signal={})
+    measured.slides["site"] = np.r_[0:11, 0:10] % sites
+    findings = analyse(measured)
+    ours, gain = findings.metrics.iloc[0], findings.tables["comparisons"].query("against == 'site'").iloc[0]
+    assert gain["difference"] == pytest.approx(ours["auc"] - 0.5) and gain["low"] <= ours["auc_low"] - 0.5 < 0
+    assert (gain["high"] == ours["auc_high"] - 0.5) == (sites == 1)
+    assert "not shown to beat knowing the site" in findings.caveats[0] and len(findings.caveats) > 1

@@ -114,6 +114,13 @@ def test_site_alone_predicts_labels_that_follow_it_and_within_site_auc_removes_t
     assert ranks.auc_within(plan.whole.y, scores, slides["site"].to_numpy(str)) == 0.5
 
 
+@pytest.mark.parametrize("sites", [2, 5, 10])
+def test_sites_that_hold_the_classes_evenly_score_as_chance(sites):
+    plan, cases = planned(slide_table("grade", ("low", "high"), 10).assign(site=np.arange(20) % sites))
+    row = metrics.metric_row(site_baseline(plan.whole, cases["site"].to_numpy(str)), cases)
+    assert row["auc"] == row["balanced_accuracy"] == 0.5
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_folds_keep_patients_together_and_hold_every_class(seed):
     random = np.random.default_rng(seed)
