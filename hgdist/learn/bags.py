@@ -87,6 +87,10 @@ class SlideClassifier(Classifier):
         """The slides, and each one's probabilities: the mean over its rows."""
         return mean_by(bags.slide, bags.probabilities, bags.rows)
 
+    def rank(self, bags: Bags) -> np.ndarray:
+        """Scores that order the slides as `conclude` does, and can be pooled with those of other folds' models."""
+        return self.conclude(bags)[1]
+
     def predict_slides(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.conclude(Bags.of(X, self.predict_proba(X)))
 

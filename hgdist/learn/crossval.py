@@ -38,6 +38,7 @@ class Fold(NamedTuple):
     bags: Bags
     slides: np.ndarray
     probabilities: np.ndarray
+    ranking: np.ndarray
     chosen: dict[float, np.ndarray]
     model: SlideClassifier | None
 
@@ -52,6 +53,13 @@ class Outcome:
     probabilities: np.ndarray
     """Repeats × tested cases × classes."""
     folds: list[Fold] = field(default_factory=list)
+    ranking: np.ndarray | None = None
+    """Like `probabilities`, from `SlideClassifier.rank`."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        """What the AUC ranks cases by."""
+        return self.probabilities if self.ranking is None else self.ranking
 
     @property
     def tested(self) -> np.ndarray:
@@ -123,7 +131,8 @@ def _fit_folds(trained: int, y: np.ndarray, fits: list[_Fit], X: np.ndarray) -> 
         whole = len(model.classes_) == y.max() + 1
         bags = Bags.of(test, model.predict_proba(test) if whole else np.full((len(test), y.max() + 1), np.nan))
         slides, probabilities = model.conclude(bags)
-        done.append(Fold(fit.repeat, bags, slides, probabilities, model.chosen(), model if fit.keep else None))
+        kept = model if fit.keep else None
+        done.append(Fold(fit.repeat, bags, slides, probabilities, model.rank(bags), model.chosen(), kept))
     return done
 
 
@@ -131,11 +140,13 @@ def _assemble(trial: Trial, folds: list[Fold], case_of: np.ndarray, pool: Poolin
     task = trial.task
     # A case that no model could score gets no opinion. The last layer is the external one.
     table = np.full((len(task.folds) + 1, len(task.y), len(task.classes)), 1 / len(task.classes))
+    ranking = table.copy()
     for fold in folds:
-        cases, probabilities = pool(case_of[fold.slides], fold.probabilities)
-        table[fold.repeat, cases] = probabilities
+        for target, values in ((table, fold.probabilities), (ranking, fold.ranking)):
+            cases, pooled = pool(case_of[fold.slides], values)
+            target[fold.repeat, cases] = pooled
     final = folds.pop() if trial.final is not None else None
-    patient = Outcome(task, trial.features, "patient", table[:-1, task.trained], folds)
+    patient = Outcome(task, trial.features, "patient", table[:-1, task.trained], folds, ranking[:-1, task.trained])
     if final is None or not task.external.any():
         return Result(patient, None, final)
     return Result(patient, Outcome(task, trial.features, "external", table[-1:, task.external], [final]), final)

@@ -41,11 +41,11 @@ def _estimate(
 
 
 def auc_estimate(outcome: Outcome, cases: pd.DataFrame) -> Estimate:
-    y, probabilities = outcome.y, outcome.probabilities
+    y, scores = outcome.y, outcome.scores
     counts = np.unique(y, return_counts=True)[1]
     # Near 0.5, m and n cases tell as much as 3mn/(m+n) tosses of a coin.
     size = 1.5 * len(counts) ** 2 / (1 / counts).sum() / 2
-    return _estimate(outcome, cases, ranks.auc(y, probabilities), ranks.auc_influence(y, probabilities), size)
+    return _estimate(outcome, cases, ranks.auc(y, scores), ranks.auc_influence(y, scores), size)
 
 
 def auc_row(outcome: Outcome, cases: pd.DataFrame) -> Row:
@@ -78,7 +78,7 @@ def metric_row(outcome: Outcome, cases: pd.DataFrame) -> Row:
         **({"specificity": recalls[0], "sensitivity": recalls[1]} if len(recalls) == 2 else {}),
         "accuracy_sd": spread(accuracies),
         "balanced_accuracy": np.nanmean(recalls),
-        "within_site_auc": ranks.auc_within(y, probabilities, sites) if (sites != "").any() else np.nan,
+        "within_site_auc": ranks.auc_within(y, outcome.scores, sites) if (sites != "").any() else np.nan,
         "brier": ((probabilities - np.eye(len(recalls))[y]) ** 2).sum(axis=2).mean() / 2,
     }
 
@@ -86,7 +86,7 @@ def metric_row(outcome: Outcome, cases: pd.DataFrame) -> Row:
 def comparison_row(outcome: Outcome, against: Outcome, cases: pd.DataFrame) -> Row:
     """On the repeats that both have."""
     repeats = min(len(outcome.probabilities), len(against.probabilities))
-    both = [replace(each, probabilities=each.probabilities[:repeats]) for each in (outcome, against)]
+    both = [replace(each, ranking=each.scores[:repeats]) for each in (outcome, against)]
     value, low, high, p_value = difference(*(auc_estimate(each, cases) for each in both))
     names = {"task": outcome.task.name, "features": outcome.features, "against": against.features}
     return names | {"difference": value, "low": low, "high": high, "p_value": p_value}

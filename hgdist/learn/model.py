@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ class _Header(BaseModel):
     classes: tuple[str, ...] = Field(min_length=2)
     features: tuple[str, ...] = Field(min_length=1)
     trained_on: tuple[str, ...]
+    stages: dict[str, dict[str, Any]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Model:
     """Digests of the training slides' content. They name no patient."""
     arrays: Arrays
     """The classifier and the training distribution; see `state.py`."""
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """How its features were measured: each stage's version and settings."""
 
     def classifier(self) -> SlideClassifier:
         return restore(self.arrays, classes=len(self.classes), features=len(self.features))

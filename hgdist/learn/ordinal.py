@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from hgdist.learn.bags import PATIENT, SLIDE, Bags, SlideClassifier
@@ -43,6 +43,11 @@ class OrdinalClassifier(SlideClassifier):
         slides, probabilities = self.estimator_.conclude(bags)
         above = expit(self.slope_ * _expected(probabilities)[:, None] + self.cuts_)
         return slides, -np.diff(above, axis=1, prepend=1, append=0)
+
+    def rank(self, bags: Bags) -> np.ndarray:
+        """Without the training mix of classes, which is short of whatever class the test fold is rich in."""
+        expected = _expected(self.estimator_.conclude(bags)[1]) * (self.slope_ > 0)
+        return softmax(np.outer(expected, np.arange(len(self.classes_))), axis=1)
 
     def chosen(self) -> dict[float, np.ndarray]:
         return self.estimator_.chosen()

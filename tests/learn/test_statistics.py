@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +10,13 @@ from sklearn import metrics as reference
 from hgdist.errors import InputError, TooFewError
 from hgdist.learn import metrics, ranks
 from hgdist.learn.agreement import kappa_influence
-from hgdist.learn.crossval import Outcome, site_baseline
+from hgdist.learn.bags import with_keys
+from hgdist.learn.crossval import Outcome, Trial, cross_validate, site_baseline
 from hgdist.learn.design import Roster, Task, check_cohort, order_classes, permute_labels, plan_tasks
 from hgdist.learn.folds import inner_splits
 from hgdist.learn.multi_fov import MultiFovClassifier
+from hgdist.learn.ordinal import OrdinalClassifier
+from hgdist.learn.packing import Packed
 from tests.learn.cohorts import GRADES, settings_for, slide_table
 from tests.learn.simulation import coverage, simulate
 
@@ -183,3 +187,16 @@ def test_a_patient_with_one_held_out_slide_is_held_out_whole():
 def test_cohorts_that_cannot_be_validated_are_refused_with_the_cause(columns, changes, error, message):
     with pytest.raises(error, match=message):
         check_cohort(slide_table("grade", ("low", "high"), (6, 4)).assign(**columns), settings_for("grade", **changes))
+
+
+def test_calibrating_to_each_folds_classes_leaves_a_model_of_noise_at_chance():
+    plan, cases = planned(slide_table("grade", GRADES, (8, 7, 5)), cv={"repeats": 1})
+    random, ordinal, trials = np.random.default_rng(0), OrdinalClassifier(MultiFovClassifier(trees=5)), []
+    for _ in range(100):
+        X = with_keys(random.normal(size=(20, 5)), slide=np.arange(20))
+        data = Packed(dask.delayed(X), pd.DataFrame({"rows": [1] * 20}), 1, 1)
+        trials.append(Trial(plan.whole, "noise", ordinal, data))
+    with dask.config.set(scheduler="sync"):
+        outcomes = [result.patient for result in cross_validate(trials, np.arange(20))]
+    assert np.mean([metrics.auc_row(each, cases)["auc"] for each in outcomes]) == pytest.approx(0.5, abs=0.025)
+    assert np.mean([ranks.auc(each.y, each.probabilities) for each in outcomes]) < 0.465
