@@ -37,6 +37,10 @@ class DamageError(StoreError):
     """A stored result has lost an object, or one has changed. Computing the result again repairs it."""
 
 
+def describe(error: Exception) -> str:
+    return str(error) if isinstance(error, HgdistError) else f"{type(error).__name__}: {error}"
+
+
 def list_problems(heading: str, problems: list[str], *, most: int = 200) -> str:
     """One message for many problems, so that all can be fixed in one go."""
     more = [f"... and {len(problems) - most} more"] if len(problems) > most else []

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TypeVar
 import fsspec
 import tenacity
 
-from hgdist.errors import StoreError
+from hgdist.errors import InputError, StoreError
 
 T = TypeVar("T")
 
@@ -54,7 +54,10 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     options: dict[str, Any] = {"use_listings_cache": False}
     if protocol == "s3":
         options["max_concurrency"] = 1  # or each read first asks for the object's size
-    filesystem = fsspec.filesystem(protocol, **options)
+    try:
+        filesystem = fsspec.filesystem(protocol, **options)
+    except (ValueError, ImportError) as error:
+        raise InputError(redact(f"Cannot open {url}: {error}")) from None
     return filesystem, filesystem._strip_protocol(url)
 
 

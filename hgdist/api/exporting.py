@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from hgdist import files
 from hgdist.api.geojson import SHAPED_TABLES, write_geojson
-from hgdist.api.reading import Results, open_store
+from hgdist.api.reading import open_store
 from hgdist.api.request import Url
 from hgdist.errors import InputError
 from hgdist.readers.tables import to_csv_bytes
@@ -36,19 +36,21 @@ def export(*, store: Url, table: str, out: Url, run: str | None = None, slide: s
             yield frame
 
     with files.writing(out) as file:
-        _write(file, kind, partitions(), results, table)
+        if kind == ".geojson":
+            write_geojson(file, partitions(), results, table, slide)
+        else:
+            (_write_csv if kind == ".csv" else _write_parquet)(file, partitions())
     return count
 
 
-def _write(file: BinaryIO, kind: str, frames: Iterator[pd.DataFrame], results: Results, table: str) -> None:
-    if kind == ".geojson":
-        write_geojson(file, frames, results, table)
-    elif kind == ".csv":
-        for number, frame in enumerate(frames):
-            file.write(to_csv_bytes(frame, header=not number))
-    else:
-        first = pa.Table.from_pandas(next(frames), preserve_index=False)
-        with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
-            writer.write_table(first)
-            for frame in frames:
-                writer.write_table(pa.Table.from_pandas(frame, first.schema, preserve_index=False))
+def _write_csv(file: BinaryIO, frames: Iterator[pd.DataFrame]) -> None:
+    for number, frame in enumerate(frames):
+        file.write(to_csv_bytes(frame, header=not number))
+
+
+def _write_parquet(file: BinaryIO, frames: Iterator[pd.DataFrame]) -> None:
+    first = pa.Table.from_pandas(next(frames), preserve_index=False)
+    with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        writer.write_table(first)
+        for frame in frames:
+            writer.write_table(pa.Table.from_pandas(frame, first.schema, preserve_index=False))

@@ -12,14 +12,15 @@ from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
 from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.api.session import Session, session
-from hgdist.errors import HgdistError
+from hgdist.errors import HgdistError, InputError
 from hgdist.imaging.pyramid import TOLERANCE
 from hgdist.pipeline.explain import explain
 from hgdist.pipeline.ingest import inspect
 from hgdist.pipeline.recipe import Extraction
 from hgdist.readers.cohort import Cohort, CohortSource
+from hgdist.store.history import newest_entries
 from hgdist.store.root import Store
-from hgdist.store.runs import Entry
+from hgdist.store.runs import IMAGE, Entry
 
 
 def ingest(
@@ -61,7 +62,25 @@ def measuring(
     about |= {"left_out": cohort.left_out.to_dict("records"), "store_for_mpp": extraction.store_for_mpp}
     with session(command, store, request, notes=cohort.notes, **about) as current:
         entries = current.process(extraction, entries_of(cohort))
-        yield current, Outcome(entries, current.run.name, list(cohort.notes), left_out=cohort.left_out)
+        outcome = Outcome(entries, current.run.name, list(cohort.notes), left_out=cohort.left_out)
+        outcome.caveats += _note_reused_ids(current, entries)
+        try:
+            yield current, outcome
+        except InputError as error:  # nothing can be learnt, but what was measured is still reported
+            add_report(current, outcome)
+            error.outcome = outcome
+            raise
+
+
+def _note_reused_ids(current: Session, entries: list[Entry]) -> list[str]:
+    new = [entry for entry in entries if IMAGE in entry.todo]
+    earlier = newest_entries([run for run in current.store.runs() if new and run.name != current.run.name])
+    reused = [entry.slide for entry in new if entry.slide in earlier and earlier[entry.slide][1].url != entry.url]
+    return [
+        f"{len(reused)} ids, such as {slide!r}, named files elsewhere in earlier runs. Tables now show the new files; "
+        "read the old ones with --run. To have both in one table, give the cohort an id column."
+        for slide in reused[:1]
+    ]
 
 
 def add_report(current: Session, outcome: Outcome, **more: Any) -> None:

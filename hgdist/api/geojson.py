@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,16 +13,20 @@ from hgdist.errors import InputError
 from hgdist.report.palette import COLOURS, TYPE_COLOURS
 
 SHAPED_TABLES = ("nuclei", "fovs", "tiles")
-PLACE = ["size_um", "piece", "x_um", "y_um"]
+PLACE = {"fovs": ["size_um", "x_um", "y_um"], "tiles": ["piece", "x_um", "y_um"]}
 
 
-def write_geojson(file: BinaryIO, frames: Iterator[pd.DataFrame], results: Results, table: str) -> None:
+def write_geojson(
+    file: BinaryIO, frames: Iterator[pd.DataFrame], results: Results, table: str, only: str | None
+) -> None:
     facts = {entry.slide: entry.facts for entry in results.select(table)[1]}
     file.write(b'{"type": "FeatureCollection", "features": [')
     separator = b"\n"
+    scores = _read_scores(results, table, only)
     for frame in frames:
+        frame = frame if scores is None or frame.empty else frame.join(scores, on=scores.index.names)
         for slide, rows in frame.groupby("slide", sort=False):
-            shapes = _nuclei(rows) if table == "nuclei" else _fields(_with_scores(rows, results, slide), facts[slide])
+            shapes = _nuclei(rows) if table == "nuclei" else _fields(rows, facts[slide])
             for ring_um, properties in shapes:
                 file.write(separator + json.dumps(_feature(ring_um, properties, facts[slide])).encode())
                 separator = b",\n"
@@ -58,12 +61,16 @@ def _fields(rows: pd.DataFrame, slide: dict[str, Any]) -> Iterator[tuple[np.ndar
         )
 
 
-def _with_scores(rows: pd.DataFrame, results: Results, slide: str) -> pd.DataFrame:
-    with suppress(InputError):  # no model has been trained
+def _read_scores(results: Results, table: str, slide: str | None) -> pd.DataFrame | None:
+    """The latest model's, if there is one and it scores this table's rows."""
+    if table == "nuclei":
+        return None
+    try:
         scores = results.table("scores", slide=slide).compute(scheduler="sync")
-        if (keys := [name for name in PLACE if name in scores]) == [name for name in PLACE if name in rows]:
-            return rows.merge(scores[[*keys, *scores.filter(regex="^p_")]], on=keys, how="left")
-    return rows
+    except InputError:
+        return None
+    fits = PLACE[table][0] in scores
+    return scores.set_index(["slide", *PLACE[table]]).filter(regex="^p_") if fits else None
 
 
 def _properties(row: dict[str, Any], kind: str, classification: dict[str, Any] | None) -> dict[str, Any]:

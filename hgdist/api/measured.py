@@ -31,6 +31,8 @@ def measured_of(view: View, run: Run, entries: list[Entry], study: Study, featur
     # One image may hold several patients, each in a region of its own.
     pixels = [entry.facts["pixels"] + entry.facts.get("region", "") for entry in entries]
     slides = pd.DataFrame([{"slide": entry.slide} | entry.columns for entry in entries]).assign(pixels=pixels)
+    if study.table == "tiles":
+        slides["tissue_pieces"] = [entry.facts.get("tissue_pieces") for entry in entries]
     if study.table == "cases":
         return Measured(slides, read_cases(view.store, entries, stages), features)
     passes = [

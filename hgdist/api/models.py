@@ -10,9 +10,10 @@ from hgdist.api.request import Request, Url
 from hgdist.errors import InputError, StoreError
 from hgdist.features.feature import Feature
 from hgdist.learn.model import MAX_BYTES, Model
-from hgdist.pipeline.recipe import LABELS, REGIONS
+from hgdist.pipeline.recipe import LABELS, REGIONS, Extraction
 from hgdist.settings.load import flatten
-from hgdist.store.root import current_entries
+from hgdist.store.history import current_entries
+from hgdist.store.root import MARKER, Store
 from hgdist.store.runs import MODEL_NAME
 from hgdist.store.view import View
 from hgdist.studies import get_study
@@ -25,11 +26,21 @@ OF_THE_COHORT = ("mpp", "columns", "validate_on", "label_images", "feature_colum
 def load_model(url: Url) -> Model:
     url = files.absolute(url)
     try:
-        name = f"{url}/{MODEL_NAME}" if MODEL_NAME in files.list_names(url) else url
-        return Model.from_bytes(files.read_bytes(name, 0, MAX_BYTES))
+        return Model.from_bytes(files.read_bytes(_find_model(url), 0, MAX_BYTES))
     except (FileNotFoundError, StoreError) as error:
         cause = error if isinstance(error, StoreError) else f"{files.redact(url)} does not exist."
         raise InputError(f"Cannot read the model. {cause} Give the file that `run` lists as its model.") from None
+
+
+def _find_model(url: str) -> str:
+    """The file itself, a run's, or the last that a store's runs trained."""
+    names = files.list_names(url)
+    if MARKER not in names:
+        return f"{url}/{MODEL_NAME}" if MODEL_NAME in names else url
+    for run in reversed(Store.open(url).runs()):
+        if run.about.get("command") != "predict" and MODEL_NAME in files.list_names(run.url):
+            return f"{run.url}/{MODEL_NAME}"
+    raise InputError(f"{url} holds no model. Train one with `hgdist run`.")
 
 
 def request_for(model: Model, options: dict[str, Any]) -> Request:
@@ -56,6 +67,18 @@ def request_for(model: Model, options: dict[str, Any]) -> Request:
             f"The model needs features such as {min(missing)}. Pass the measures that it was trained with."
         )
     return request
+
+
+def note_drift(model: Model, extraction: Extraction) -> list[str]:
+    """The same settings may now measure differently: a later release, other weights, or a user's edited function."""
+    changes = [
+        f"{name} {key}"
+        for name, stage in extraction.stages().items()
+        for key, value in model.stages.get(name, {}).items()
+        if name != REGIONS and stage.get(key) != value
+    ]
+    advice = "Do not trust these predictions: train again, or use the release and code that trained it."
+    return [f"Slides are no longer measured as this model's were ({', '.join(changes)}). {advice}"] * bool(changes)
 
 
 def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:

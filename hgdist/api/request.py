@@ -9,7 +9,8 @@ from typing import Any
 from hgdist import files
 from hgdist.errors import InputError
 from hgdist.features.feature import Feature
-from hgdist.pipeline.measures import NuclearMeasure, code_key
+from hgdist.pipeline.code_key import code_key
+from hgdist.pipeline.measures import NuclearMeasure
 from hgdist.pipeline.recipe import LABELS, Extraction
 from hgdist.readers.cohort import Cohort, CohortSource, read_cohort
 from hgdist.readers.labels import label_image_url

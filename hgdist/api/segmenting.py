@@ -10,7 +10,7 @@ from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
 from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.cluster.connect import connect
-from hgdist.errors import InputError, SlideError
+from hgdist.errors import InputError, StoreError, describe
 from hgdist.nuclei.segmenter import Segmenter
 from hgdist.pipeline.single import segment_image
 from hgdist.readers.cohort import CohortSource
@@ -25,6 +25,7 @@ def segment(images: CohortSource, *, out: Url, **options: Any) -> Outcome:
     if request.settings.method == LABELS:
         raise InputError("The method `labels` reads label images. Choose another to make them.")
     segmenter, cohort = choose_segmenter(request.settings, request.segmenter), request.read_cohort(images)
+    files.locate(files.absolute(out))  # refuses an unknown kind of URL
     entries, done = entries_of(cohort), []
     with progress(f"Segmenting {len(entries)} images", len(entries)) as advance:
         for entry in _each(entries, request, files.absolute(out), segmenter):
@@ -45,6 +46,8 @@ def _each(entries: list[Entry], request: Request, out: str, segmenter: Segmenter
 def _segment_one(out: str, segmenter: Segmenter, settings: Settings, entry: Entry) -> Entry:
     try:
         count = segment_image(entry.url, entry.columns["mpp"], entry.slide, out, segmenter, settings)
-    except SlideError as error:
-        return replace(entry, state="failed", reason=str(error))
+    except Exception as error:
+        if isinstance(error, StoreError) and error.url.startswith(f"{out}/"):
+            raise
+        return replace(entry, state="failed", reason=files.redact(describe(error)))
     return replace(entry, state="done", todo=["nuclei"], facts={"nuclei": count})

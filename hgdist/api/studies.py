@@ -1,6 +1,7 @@
 """Studies from end to end, from a table of features, and applied to new slides."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import dask.dataframe as dd
@@ -9,7 +10,7 @@ import pandas as pd
 from hgdist import files
 from hgdist.api.extraction import add_report, measuring, plan_for, rehearse
 from hgdist.api.measured import cohort_frame, measured_in
-from hgdist.api.models import load_model, read_scores, request_for
+from hgdist.api.models import load_model, note_drift, read_scores, request_for
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress, tell
 from hgdist.api.request import Request, Url
@@ -43,13 +44,7 @@ def run(cohort: CohortSource, *, store: Url, dry_run: bool = False, **options: A
     if dry_run:
         return rehearse(store, extraction, slides)
     with measuring("run", store, request, slides, extraction) as (current, outcome):
-        try:
-            measured = measured_in(current.view, request.study, request.features)
-            _learn(current, request, measured, outcome)
-        except TooFewError as error:
-            add_report(current, outcome)
-            error.outcome = outcome
-            raise
+        _learn(current, request, measured_in(current.view, request.study, request.features), outcome)
         return outcome
 
 
@@ -76,7 +71,7 @@ def evaluate(table: TableSource, *, store: Url, **options: Any) -> Outcome:
 
 
 def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = False, **options: Any) -> Outcome:
-    """Measure slides as a saved model's training slides were, and apply it. `model` is the file or its run's folder."""
+    """Measure slides as a saved model's training slides were, and apply it. `model` is a file or a store."""
     trained = load_model(model)
     request = request_for(trained, options)
     slides = request.read_cohort(cohort)
@@ -86,6 +81,7 @@ def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = Fal
     about = {"model": files.redact(files.absolute(model))}
     with measuring("predict", store, request, slides, extraction, **about) as (current, outcome):
         outcome.model = current.run.put(MODEL_NAME, trained.to_bytes())
+        outcome.caveats += note_drift(trained, extraction)
         if any(entry.state == "done" for entry in outcome.entries):
             predicted = analysis.predict(trained, measured_in(current.view, request.study, request.features))
             outcome.predictions, outcome.cases = predicted.slides, predicted.cases
@@ -114,6 +110,7 @@ def _learn(current: Session, request: Request, measured: Measured, outcome: Outc
     outcome.caveats += findings.caveats
     if "synthetic" in measured.slides:
         outcome.caveats.insert(0, "The slides are synthetic: these scores test the machinery and are not accuracy.")
+    findings.model = replace(findings.model, stages=current.run.about["stages"])
     outcome.model = current.run.put(MODEL_NAME, findings.model.to_bytes())
     headline = {name: getattr(findings, name) for name in ("metrics", "predictions", "selected_features")}
     _save_tables(current, findings.tables | headline)

@@ -9,8 +9,9 @@ from os import PathLike
 import pandas as pd
 
 from hgdist import files
+from hgdist.store.history import newest_entries
 from hgdist.store.prune import claims_of, find_waste, is_claimed, remove_waste
-from hgdist.store.root import Store, newest_entries, slide_folder
+from hgdist.store.root import Store, slide_folder
 from hgdist.store.runs import IMAGE, SILENCE_S, Entry, Run
 
 RECHECK_EVERY = 200
@@ -19,7 +20,13 @@ RECHECK_EVERY = 200
 def status(*, store: str | PathLike[str], run: str | None = None) -> pd.DataFrame:
     """One row a slide: its state, the last stage that is whole, any failure, and its size."""
     opened = Store.open(store)
-    newest = list(newest_entries([opened.run(run)] if run else opened.runs()).values())
+    runs = [opened.run(run)] if run else opened.runs()
+    measuring = newest_entries([each for each in runs if each.about.get("stages")])
+    # Ingesting a slide that has been measured does not take it back a stage.
+    newest = [
+        measuring[slide] if slide in measuring and measuring[slide][1].source == last[1].source else last
+        for slide, last in newest_entries(runs).items()
+    ]
     running = {each.name: each.is_running() for each in {each.name: each for each, _ in newest}.values()}
     with ThreadPoolExecutor(8) as pool:
         rows = pool.map(partial(_describe, opened, running), newest)

@@ -7,7 +7,8 @@ import sys
 import typer
 
 from hgdist.cli import commands, kubernetes
-from hgdist.errors import HgdistError
+from hgdist.cli.output import SOME_FAILED, show_problems
+from hgdist.errors import HgdistError, InputError
 
 app = typer.Typer(
     help="Breast pathology cohort studies on Dask. For research, not diagnosis.",
@@ -29,10 +30,12 @@ def main() -> None:
         app(prog_name="hgdist")
     except HgdistError as error:
         if error.outcome:
-            from hgdist.cli.output import show_problems
-
             show_problems(error.outcome)
         if "--json" in sys.argv:
             print(json.dumps((error.outcome.to_json() if error.outcome else {}) | {"error": str(error)}))
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        sys.exit(SOME_FAILED if error.outcome and error.outcome.failures else error.exit_status)
+    except SystemExit as end:
+        if end.code == InputError.exit_status and "--json" in sys.argv and sys.argv[1] not in ("submit", "jobs"):
+            print(json.dumps({"error": "The command line is not valid. See standard error, or --help."}))
+        raise

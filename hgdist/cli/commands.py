@@ -89,7 +89,7 @@ def evaluate(
 def predict(
     slides: Slides,
     store: Store,
-    model: Annotated[str, option("URL", "A model that `run` saved.")],
+    model: Annotated[str, option("URL", "A model that `run` saved, or a store, for its latest.")],
     dry_run: DryRun = False,
     as_json: Json = False,
     **options: Any,

@@ -1,7 +1,8 @@
 """Why a slide's results are not in the store."""
 
 from hgdist.pipeline.recipe import REGIONS, Extraction
-from hgdist.store.root import Store, newest_entries
+from hgdist.store.history import newest_entries
+from hgdist.store.root import Store
 from hgdist.store.runs import IMAGE, Entry, Run
 
 

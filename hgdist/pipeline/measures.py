@@ -1,13 +1,11 @@
 """Features of single nuclei, kept one by one or summed on a grid."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
-from dask.base import tokenize
 
 from hgdist.errors import SlideError
 from hgdist.features.feature import Feature
@@ -43,14 +41,6 @@ class NuclearMeasure:
     def by_square(self, side_um: int) -> Measure:
         parameters = self.parameters | {"columns": key_of(self.names), "square_um": side_um}
         return Measure(self.name, self.version, parameters, partial(_sum_squares, self.measure, self.names, side_um))
-
-
-def code_key(function: Callable[..., Any]) -> str:
-    """Changes when a user's function is edited, so that its results are not served stale."""
-    try:
-        return key_of(inspect.getsource(function))
-    except (OSError, TypeError):
-        return tokenize(function)
 
 
 def _values(measure: Callable[[Chunk], np.ndarray], names: tuple[str, ...], chunk: Chunk) -> np.ndarray:

@@ -10,7 +10,7 @@ from dask.typing import Key
 from distributed import Client, Future, KilledWorker, as_completed
 
 from hgdist import files
-from hgdist.errors import DamageError, HgdistError, StoreError
+from hgdist.errors import DamageError, HgdistError, StoreError, describe
 from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import Extraction
 from hgdist.pipeline.slide import Opened, Steps, start_slide, steps
@@ -139,8 +139,7 @@ class Scheduler:
             raise HgdistError("The Dask scheduler went away. Run the same command again to resume.") from None
         if type(error) is StoreError and error.url.startswith(f"{self.store.url}/"):
             raise StoreError(f"The store failed. {error} Put that right, and run the same command to resume.") from None
-        reason = str(error) if isinstance(error, HgdistError) else f"{type(error).__name__}: {error}"
-        return replace(entry, state="failed", reason=files.redact(reason))
+        return replace(entry, state="failed", reason=files.redact(describe(error)))
 
     def _land(self, flight: Flight, outcome: Entry) -> None:
         self._forget(flight)

@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from dask.local import get_sync
 
 from hgdist.imaging.geometry import Box
-from hgdist.imaging.profile import profile_slide
+from hgdist.imaging.profile import profile_slide, split_pieces
 from hgdist.imaging.pyramid import Grid
 from hgdist.pipeline.chunk import measure_chunk
 from hgdist.pipeline.ingest import ingest_graph, inspect, place_image
@@ -107,6 +107,8 @@ def profile(job: Job) -> Record:
     top = image.grid.top_level
     digest = hashlib.sha256(image.read_level(top, Box.of(image.grid.level_shape(top))).data).hexdigest()[:32]
     facts = found.quality | {"warnings": " ".join(found.warnings), "pixels": digest}
+    if job.extraction.stain == "ihc":
+        facts["tissue_pieces"] = int(split_pieces(found.tissue, job.extraction.settings.profile).max())
     columns = {name: [value] for name, value in found.to_record().items()}
     return commit(job, PROFILES, [write_part(job.result(PROFILES), WHOLE, columns, **facts)])
 

@@ -13,6 +13,8 @@ from hgdist.store.result import Record, key_of
 from hgdist.store.root import Store, slide_folder, table_folder
 from hgdist.store.runs import IMAGE, Entry
 
+MOST_LISTED_FILES = 16
+
 
 def survey(store: Store, extraction: Extraction, entries: list[Entry]) -> list[Entry]:
     stages = extraction.stages()
@@ -52,7 +54,10 @@ def conclude(entry: Entry, extraction: Extraction) -> Entry:
 
 def _input_keys(entry: Entry, extraction: Extraction) -> dict[str, str]:
     settings = extraction.settings
-    entry.fingerprint = [list(file) for file in fingerprint(entry.url)]
+    members = fingerprint(entry.url)
+    if len(members) > MOST_LISTED_FILES:  # an OME-Zarr has thousands
+        members = [(f"{len(members)} files", sum(size for _, size, _ in members), key_of(members))]
+    entry.fingerprint = [list(member) for member in members]
     scale = entry.columns.get("mpp")
     if scale is None and settings.mpp and read_header(entry.url).mpp is None:
         scale = settings.mpp

@@ -1,13 +1,14 @@
 """Finding what no kept run needs. Only objects with our own names, in our own folders, are ever named."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hgdist import files
 from hgdist.errors import InputError
+from hgdist.store.history import current_entries, history
 from hgdist.store.result import KEY_LENGTH
-from hgdist.store.root import Store, current_entries, slide_folder
+from hgdist.store.root import Store, slide_folder
 from hgdist.store.runs import IMAGE, Entry, Run
 
 KEY = rf"[0-9a-f]{{{KEY_LENGTH}}}"
@@ -72,23 +73,27 @@ def remove_waste(store: Store, waste: Waste) -> None:
     files.remove_empty_folders(result.url)
 
 
+def _last_of_each(entries: list[Entry], identity: Callable[[Entry], tuple]) -> list[Entry]:
+    """The last attempt and, in case that failed, the last success."""
+    successes = [entry for entry in entries if entry.is_measured]
+    return [entry for some in (entries, successes) for entry in {identity(entry): entry for entry in some}.values()]
+
+
 def _live_sources(runs: list[Run]) -> set[tuple[str, str]]:
-    """Each slide's newest file and, where that has failed, the last one that did not."""
-    entries = [entry for run in runs for entry in run.manifest or () if entry.source]
-    newest = {entry.slide: entry.source for entry in entries}
-    return newest.items() | {entry.slide: entry.source for entry in entries if entry.is_measured}.items()
+    """Another file under the same id may be another cohort's, so only the same path supersedes."""
+    entries = [entry for _, entry in history(runs) if entry.source]
+    return {(entry.slide, entry.source) for entry in _last_of_each(entries, lambda entry: (entry.slide, entry.url))}
 
 
 def _latest_entries(runs: list[Run]) -> Iterator[Entry]:
-    """For each study: its current tables, and each slide's last results and last attempt."""
+    """For each study: its current tables, and the last results of each file and region."""
     by_study: dict[str, list[Run]] = {}
     for run in runs:
         if run.manifest:
             by_study.setdefault(run.about["settings"]["study"] if run.about["stages"] else IMAGE, []).append(run)
     for alike in by_study.values():
-        entries = [entry for run in alike for entry in run.manifest or ()]
-        yield from {entry.slide: entry for entry in entries}.values()
-        yield from {entry.slide: entry for entry in entries if entry.is_measured}.values()
+        entries = [entry for _, entry in history(alike)]
+        yield from _last_of_each(entries, lambda entry: (entry.slide, entry.url, entry.columns.get("roi")))
         for run in [run for run in alike if any(entry.is_measured for entry in run.manifest or ())][-1:]:
             yield from current_entries(runs, run)
 

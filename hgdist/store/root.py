@@ -1,4 +1,4 @@
-"""The store's folder: its format version, where results lie, and which of them are current."""
+"""The store's folder: its format version, its runs, and where results lie."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from typing import Self
 from hgdist import files
 from hgdist.errors import InputError, StoreError
 from hgdist.store.result import IMAGE_SUFFIX, Result
-from hgdist.store.runs import Entry, Run
+from hgdist.store.runs import Run
 
 FORMAT = 1
 MARKER = "hgdist.json"
@@ -42,7 +42,7 @@ class Store:
         try:
             with files.impatience():
                 store._check(new=new)
-        except (StoreError, ValueError, ImportError) as error:
+        except StoreError as error:
             raise InputError(f"Cannot open the store. {error}") from None
         return store
 
@@ -87,18 +87,3 @@ class Store:
             if run.name == name:
                 return run
         raise InputError(f"{self.url} has no run {name!r}. Its latest are: {', '.join(r.name for r in runs[-5:])}.")
-
-
-def newest_entries(runs: list[Run]) -> dict[str, tuple[Run, Entry]]:
-    """What was last said of each slide."""
-    return {entry.slide: (run, entry) for run in runs for entry in run.manifest or ()}
-
-
-def current_entries(runs: list[Run], like: Run) -> list[Entry]:
-    """Every slide measured under one run's settings, unless its file has since been replaced."""
-    sources = {entry.slide: entry.source for run in runs for entry in run.manifest or () if entry.source}
-    alike = [run for run in runs if run.about.get("stages") == like.about["stages"]]
-    entries = {
-        entry.slide: entry for run in alike for entry in run.manifest or () if entry.source and entry.state != "planned"
-    }
-    return [entry for entry in entries.values() if entry.is_measured and entry.source == sources[entry.slide]]

@@ -1,11 +1,11 @@
 """Reading a store through its manifests, so that results of different settings never share a table."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hgdist.errors import InputError
-from hgdist.store.root import Store, current_entries
+from hgdist.store.history import current_entries, valid_history
+from hgdist.store.root import Store
 from hgdist.store.runs import Entry, Run
 from hgdist.store.slide import StoredSlide
 
@@ -23,21 +23,24 @@ class View:
 
     store: Store
     pinned: Run | None = None
+    _ended: dict[str, Run] = field(default_factory=dict, repr=False, compare=False)
 
-    @cached_property
+    @property
     def runs(self) -> list[Run]:
-        """The runs that measured a slide, oldest first."""
-        runs = [self.pinned] if self.pinned else self.store.runs()
+        """The runs that had slides, oldest first. Those that had ended are not read again."""
+        runs = [self.pinned] if self.pinned else [self._ended.get(run.url, run) for run in self.store.runs()]
+        self._ended.update({run.url: run for run in runs if run.about.get("state", "running") != "running"})
         return [run for run in runs if run.manifest]
 
     def select(self, stage: str | None = None) -> tuple[Run, list[Entry]]:
         """The latest run that made this stage, or else any, and the slides that share its settings."""
-        runs = [run for run in self.runs if any(entry.is_measured for entry in run.manifest or ())]
+        known = self.runs
+        runs = [run for run in known if any(entry.is_measured for entry in run.manifest or ())]
         fitting = [run for run in runs if stage in run.about["stages"] or (not stage and run.about["stages"])]
         if not (fitting or (runs and not stage)):
             raise InputError(f"{self.store.url} holds no {stage or 'slides'} yet. Make them with run or extract.")
         run = (fitting or runs)[-1]
-        return run, current_entries(self.runs, run)
+        return run, current_entries(known, run)
 
     def table(self, name: str, *, slide: str | None = None, outlines: bool = False) -> "dd.DataFrame":
         """`nuclei`, `fovs`, `tiles`, `pieces`, `cases` or `slides`, for all slides or one."""
@@ -46,7 +49,8 @@ class View:
         from hgdist.store.tables import read_cases, read_table
 
         if name == "slides":
-            return dd.from_pandas(self.slides(), npartitions=1)
+            slides = self.slides()
+            return dd.from_pandas(slides if slide is None else slides[slides["slide"] == slide], npartitions=1)
         if name.partition("@")[0] not in TABLES:
             raise InputError(f"There is no table {name!r}. Choose {', '.join(TABLES)} or slides.")
         run, entries = self.select(TABLES.get(name, name))
@@ -64,8 +68,7 @@ class View:
 
     def slide(self, id: str) -> StoredSlide:
         """A slide as it was last measured or, if its file was never measured, as it was last ingested."""
-        found = [(run, e) for run in self.runs for e in run.manifest or () if e.slide == id and e.source]
-        found = [(run, entry) for run, entry in found if entry.is_measured and entry.source == found[-1][1].source]
+        found = [(run, entry) for run, entry in valid_history(self.runs) if entry.slide == id]
         if not found:
             raise InputError(f"{self.store.url} has no slide {id!r}. `hgdist status` lists its slides.")
         run, entry = ([(run, entry) for run, entry in found if run.about["stages"]] or found)[-1]

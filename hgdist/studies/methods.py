@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from hgdist.errors import InputError, SlideError
 from hgdist.nuclei.segmenter import Segmentation, Segmenter
-from hgdist.pipeline.measures import code_key
+from hgdist.pipeline.code_key import code_key
 from hgdist.pipeline.recipe import LABELS
 from hgdist.settings import Settings
 
@@ -29,7 +30,8 @@ def choose_segmenter(settings: Settings, own: OwnSegmenter | None = None) -> Seg
         return Segmenter(LABELS, 1, settings.resolution, OWN_HALO_UM, {}, _no_pixels)
     own = own or _import(method)
     if isinstance(own, Segmenter):
-        return own
+        given = {"code": code_key(own.segment), "mpp": own.mpp, "halo_um": own.halo_um}
+        return replace(own, parameters=own.parameters | given)
     return Segmenter(method, 1, OWN_MPP, OWN_HALO_UM, {"code": code_key(own)}, partial(_call_own, own))
 
 
@@ -44,7 +46,9 @@ def _import(method: str) -> Any:
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot load the method {method!r}: {error}.") from None
+        raise InputError(
+            f"Cannot load the method {method!r}: {error}. Install its module, or set PYTHONPATH."
+        ) from None
 
 
 def _call_own(function: Callable[[np.ndarray], np.ndarray], rgb: np.ndarray, profile: object) -> Segmentation:

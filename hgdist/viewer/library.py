@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from hgdist.errors import InputError
-from hgdist.store.root import newest_entries
+from hgdist.store.history import newest_entries
 from hgdist.store.runs import Entry, Run
 from hgdist.store.slide import StoredSlide
 from hgdist.store.view import View

@@ -72,6 +72,13 @@ def test_predict_measures_as_in_training_and_flags_what_it_was_trained_on(traine
             hgdist.predict(slides, store=tmp_path / "store", model=answer["model"], **changed)
 
 
+def test_predict_says_when_features_are_no_longer_measured_as_in_training(trained, tmp_path, client, monkeypatch):
+    slide = write_slide(tmp_path / "new.tif", tissue(9), mpp=0.5)
+    assert "no longer" not in str(hgdist.predict(slide, store=tmp_path / "store", model=trained[0] / "store").caveats)
+    monkeypatch.setattr("hgdist.studies.grade.TEXTURE_VERSION", -1)
+    assert "(texture version)" in hgdist.predict(slide, store=tmp_path / "store", model=trained[0] / "store").caveats[0]
+
+
 def test_exports_agree_and_keep_text_as_text(trained, tmp_path):
     store = trained[0] / "store"
     for name in ("nuclei.csv", "nuclei.parquet", "cases.csv", "slides.csv"):
@@ -122,7 +129,7 @@ def test_the_same_pixels_under_two_patients_stop_the_training(trained, tmp_path,
     Pillow.fromarray(tifffile.imread(cohort["slide"][1])).save(tmp_path / "copy.png")
     cohort.loc[len(cohort)] = str(tmp_path / "copy.png"), "someone else", "low"
     shutil.copytree(folder / "store", tmp_path / "store")
-    with pytest.raises(InputError, match=r"synthetic-grade-02.* and copy \(patient someone else\)"):
+    with pytest.raises(InputError, match=r"copy \(patient someone else\) and synthetic-grade-02"):
         hgdist.run(cohort, store=tmp_path / "store", mpp=0.5, **FEW)
 
 
@@ -177,6 +184,8 @@ def test_check_lists_every_problem_at_once_or_else_estimates(tmp_path):
         (["extract", "s0.tif", "--method", "magic"], "net, cgac, hsv"),
         (["extract", "s0.tif", "--workers", "0"], "--workers"),
         (["predict", "s0.tif", "--model", "s0.tif"], "not an hgdist model"),
+        (["predict", "s0.tif", "--model", "s4://lab/model.zip"], "s4"),
+        (["extract", "s0.tif", "--workers", "many", "--json"], "--workers"),
         (["export", "--table", "fovs", "--out", "a.csv"], "no store"),
     ],
 )

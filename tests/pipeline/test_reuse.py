@@ -5,9 +5,11 @@ import time
 
 import pandas as pd
 import pytest
+from PIL import Image as Pillow
 
 import hgdist
 from hgdist.errors import InputError
+from hgdist.pipeline.code_key import code_key
 from hgdist.store.runs import Run
 from hgdist.synthetic import write_slide
 from tests.pipeline.common import QUICK, assert_same_tables, computed, make_slides, tables, tissue
@@ -171,3 +173,54 @@ def test_a_run_records_enough_to_be_repeated(store, slides, tmp_path):
     assert manifest[0]["fingerprint"][0][1] == (tmp_path / "s0.tif").stat().st_size
     hgdist.extract([row["url"] for row in manifest], store=tmp_path / "again", config=about["settings"], report=False)
     assert_same_tables(tables(tmp_path / "again"), tables(store))
+
+
+def test_a_bare_list_of_files_erases_no_patient_and_an_open_store_sees_later_runs(store, slides):
+    results = hgdist.open_store(store)
+    assert results.slides()["patient"].tolist() == ["s0", "s1"]
+    hgdist.extract(pd.DataFrame({"slide": slides, "patient": "p", "site": "north"}), store=store, **QUICK)
+    hgdist.extract(slides, store=store, **QUICK)
+    hgdist.ingest(slides, store=store)
+    assert results.slides()[["patient", "site"]].to_numpy().tolist() == [["p", "north"]] * 2
+    assert set(results.table("fovs").compute()["patient"]) == {"p"}
+    assert set(hgdist.status(store=store)["stage"]) == {"sums"}
+
+
+def test_another_cohorts_file_of_the_same_name_is_noted_and_not_pruned(store, tmp_path):
+    outcome = hgdist.extract(write_slide(tmp_path / "other/s0.tif", tissue(7), mpp=0.5), store=store, **QUICK)
+    assert "'s0'" in outcome.caveats[0]
+    assert hgdist.prune(store=store).empty
+
+
+def test_a_command_that_fails_for_want_of_a_scale_hides_no_result(tmp_path):
+    Pillow.fromarray(tissue()).save(tmp_path / "a.png")
+    hgdist.extract(tmp_path / "a.png", store=tmp_path / "store", mpp=0.5, **QUICK)
+    expected = tables(tmp_path / "store")
+    assert "--mpp" in hgdist.extract(tmp_path / "a.png", store=tmp_path / "store", **QUICK).failures[0]["reason"]
+    assert_same_tables(tables(tmp_path / "store"), expected)
+
+
+def test_a_table_found_corrupt_is_made_again(store, slides):
+    expected, part = tables(store), next(store.glob("tables/fovs/*/part*"))
+    part.write_bytes(bytes(part.stat().st_size))
+    with pytest.raises(hgdist.HgdistError, match="is corrupt"):
+        tables(store)
+    assert rewritten(store, slides) == {"fovs": 1}
+    assert_same_tables(tables(store), expected)
+
+
+def test_a_users_function_is_keyed_by_all_that_it_uses():
+    def key(helper="x", constant=1, default=1, closure=1, padding=""):
+        scope = {"__name__": "notebook"}
+        source = f"""{padding}
+import numpy as np
+SCALE = np.array([{constant}])
+def helper(x): return {helper}
+def make(k):
+    return lambda chunk, d={default}: [helper(each) * SCALE * k * d for each in chunk]
+"""
+        exec(source, scope)
+        return code_key(scope["make"](closure))
+
+    assert key() == key(padding="\n\n")
+    assert len({key(), key(helper="-x"), key(constant=2), key(default=2), key(closure=2)}) == 5
