@@ -68,7 +68,7 @@ def predict(rgb: np.ndarray, weights: bytes, *, tile_px: int = TILE_PX) -> Maps:
     height, width = (_whole_strides(side) for side in rgb.shape[:2])
     whole, margin = Box(0, 0, height, width), _whole_strides(_reach_px(weights))
     cells, types = (np.empty((n, height // step, width // step), np.float32) for n, step in ((7, 2), (3, 4)))
-    rgb = np.require(rgb, np.uint8, "CW")
+    rgb = np.require(rgb, np.uint8, ["C", "W"])
     for top, bottom in _even_parts(height, tile_px):
         for left, right in _even_parts(width, tile_px):
             tile = Box(top, left, bottom, right)

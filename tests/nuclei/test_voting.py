@@ -89,6 +89,6 @@ def test_maps_out_of_reach_change_no_nucleus():
     labels = segment(maps, settings).labels
     for label in range(1, labels.max() + 1):
         centroid_um = (np.argwhere(labels == label).mean(0) + 0.5) / 2
-        far = np.abs(np.indices((64, 64)).T + 0.5 - centroid_um).max(-1).T > reach_um(settings)
+        far = reach_um(settings) < np.abs(np.indices((64, 64)).T + 0.5 - centroid_um).max(-1).T
         again = segment(maps._replace(cells=np.where(far, others.cells, maps.cells)), settings).labels
         np.testing.assert_array_equal(again == again[labels == label][0], labels == label)
