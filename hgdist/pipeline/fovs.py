@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask.delayed import Delayed
 
 from hgdist.features.moments import add_by_group, finalise
 from hgdist.pipeline.chunk import is_analysed
-from hgdist.pipeline.job import Job, task
+from hgdist.pipeline.graph import Node, task
+from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import NUCLEI, Rollup
 from hgdist.settings.root import FovSettings
 from hgdist.store.parquet import part_name, read_part, type_codes, unpack_rows, write_part
@@ -45,7 +45,7 @@ class Fovs:
         parameters = parameters | self.settings.model_dump() | {"arrangement_version": version}
         return Rollup(FOVS, VERSION, parameters, (NUCLEI, *self.summed), self.graph)
 
-    def graph(self, job: Job, chunks: Sequence[tuple[int, int]], inputs: list[Delayed]) -> list[Delayed]:
+    def graph(self, job: Job, chunks: Sequence[tuple[int, int]], inputs: list[Node]) -> list[Node]:
         chunks_under: dict[tuple[int, int], list[tuple[int, int]]] = {}
         for chunk in chunks:
             for square in job.covering(chunk, max(self.settings.sizes_um)):

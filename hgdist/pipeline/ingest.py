@@ -3,11 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from dask.delayed import Delayed
-
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.pyramid import Grid, read_halved
-from hgdist.pipeline.job import Job, task
+from hgdist.pipeline.graph import Node, task
+from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import LABELS, Extraction
 from hgdist.readers.slides import Header, open_slide, read_header
 from hgdist.readers.suitability import check_colour, check_enlargement, check_is_region, check_resolution, scale_of
@@ -40,7 +39,7 @@ def place_image(job: Job, grid: Grid) -> Image:
     return Image(job.result(IMAGE), grid, base)
 
 
-def ingest_graph(image: Image, url: str, header: Header) -> list[Delayed]:
+def ingest_graph(image: Image, url: str, header: Header) -> list[Node]:
     """The tasks that write the pyramid. The last gives its record."""
     first, *higher = image.tiers
     blocks = image.blocks(first)

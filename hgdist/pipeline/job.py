@@ -1,16 +1,13 @@
 """One slide's work, as its tasks see it, and what a worker keeps of a slide between tasks."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import product
-from typing import Any
 
 import cv2
 import numpy as np
-from dask import delayed
-from dask.delayed import Delayed
 
 from hgdist.imaging.geometry import Box, Mask
 from hgdist.imaging.profile import Profile, split_pieces
@@ -91,12 +88,6 @@ class Slide:
 def _load_slide(image: Result, profile: Result, regions: Result | None, settings: ProfileSettings) -> Slide:
     region = load_region(regions) if regions else None
     return Slide(Image.from_record(image, image.record()), load_profile(profile), region, settings)
-
-
-def task(function: Callable[..., Any], *constants: Any, given: Any = None) -> Delayed:
-    """A call in a graph. The results of the tasks in `given` are its last argument; Dask looks into nothing else."""
-    call = delayed(partial(function, *constants), name=function.__name__, pure=False)
-    return call() if given is None else call(given)
 
 
 def commit(job: Job, table: str, parts: Iterable[Record]) -> Record:

@@ -12,9 +12,8 @@ from hgdist.settings import Settings
 from hgdist.store.runs import IMAGE
 
 if TYPE_CHECKING:
-    from dask.delayed import Delayed
-
     from hgdist.pipeline.chunk import Chunk
+    from hgdist.pipeline.graph import Node
     from hgdist.pipeline.job import Job
 
 REGIONS, PROFILES, NUCLEI, LABELS = "regions", "profiles", "nuclei", "labels"
@@ -44,7 +43,7 @@ class Rollup:
     version: int
     parameters: dict[str, Any]
     inputs: tuple[str, ...]
-    graph: Callable[["Job", Sequence[tuple[int, int]], list["Delayed"]], list["Delayed"]]
+    graph: Callable[["Job", Sequence[tuple[int, int]], list["Node"]], list["Node"]]
     """From the job, its chunks and the inputs' records, to the tasks that write the parts."""
 
 

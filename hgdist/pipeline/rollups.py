@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask.delayed import Delayed
 
 from hgdist.features.moments import moments_of
-from hgdist.pipeline.job import Job, task
+from hgdist.pipeline.graph import Node, task
+from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import Columns, Rollup
 from hgdist.store.parquet import WHOLE, as_matrix, read_part, write_part
 from hgdist.store.result import Record
@@ -33,8 +33,8 @@ def sums_columns(names: Sequence[str], moments: np.ndarray) -> Columns:
 
 
 def _graph(
-    table: str, inputs: tuple[str, ...], reduce: Reduction, job: Job, _chunks: object, records: list[Delayed]
-) -> list[Delayed]:
+    table: str, inputs: tuple[str, ...], reduce: Reduction, job: Job, _chunks: object, records: list[Node]
+) -> list[Node]:
     return [task(reduce_slide, job, table, inputs, reduce, given=records)]
 
 

@@ -122,9 +122,9 @@ class Scheduler:
         except StopIteration as end:
             return end.value
         flight.share_per_task = step.share / len(step.tasks)
+        graph, keys = step.tasks[-1].graph(), [node.key for node in step.tasks]
         # Earlier slides first, so that they finish and leave.
-        futures = self.client.compute(step.tasks, optimize_graph=False, priority=-flight.started)
-        self._launch(flight, futures, events)
+        self._launch(flight, self.client.get(graph, keys, sync=False, priority=-flight.started), events)
         return None
 
     def _after_fault(self, entry: Entry, error: Exception, waiting: deque[Entry]) -> Entry:

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.delayed import Delayed
 from dask.local import get_sync
 
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.profile import profile_slide, split_pieces
 from hgdist.imaging.pyramid import Grid
 from hgdist.pipeline.chunk import measure_chunk
+from hgdist.pipeline.graph import Node, task
 from hgdist.pipeline.ingest import ingest_graph, inspect, place_image
-from hgdist.pipeline.job import Job, commit, task
+from hgdist.pipeline.job import Job, commit
 from hgdist.pipeline.recipe import NUCLEI, PROFILES, REGIONS
 from hgdist.pipeline.survey import conclude, take_note
 from hgdist.readers.slides import Header
@@ -28,7 +28,7 @@ INGEST_SHARE = 0.25
 
 
 class Step(NamedTuple):
-    tasks: list[Delayed]
+    tasks: list[Node]
     """The last depends on all the others, and its result is sent back."""
     share: float = 0.0
     """Its rough share of the slide's work, for the progress bar."""
@@ -54,7 +54,7 @@ def start_slide(job: Job) -> Opened | Entry:
     try:
         while True:
             last = work.send(result).tasks[-1]
-            result = get_sync(dict(last.dask), last.key)
+            result = get_sync(last.graph(), last.key)
     except StopIteration as end:
         return end.value
 
@@ -78,7 +78,7 @@ def steps(job: Job, opened: Opened) -> Steps:
     return conclude(job.entry, job.extraction)
 
 
-def _measuring_graph(job: Job, chunks: Sequence[tuple[int, int]]) -> list[Delayed]:
+def _measuring_graph(job: Job, chunks: Sequence[tuple[int, int]]) -> list[Node]:
     recipe = job.recipe
     by_chunk = [NUCLEI] * bool(recipe.segmenter) + [measure.table for measure in recipe.measures]
     wanted = list(filter(job.needs, by_chunk))
@@ -90,7 +90,11 @@ def _measuring_graph(job: Job, chunks: Sequence[tuple[int, int]]) -> list[Delaye
             written = rollup.graph(job, chunks, inputs)
             records[rollup.table] = task(commit, job, rollup.table, given=written)
             tasks = tasks + written
-    return [*tasks, task(dict, given=[(job.stage(table), record) for table, record in records.items()])]
+    return [*tasks, task(name_records, list(map(job.stage, records)), given=list(records.values()))]
+
+
+def name_records(stages: list[str], records: list[Record]) -> dict[str, Record]:
+    return dict(zip(stages, records, strict=True))
 
 
 def commit_chunks(job: Job, table: str, chunks: list[dict[str, Record]]) -> Record:

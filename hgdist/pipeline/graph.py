@@ -1,0 +1,40 @@
+"""Dask tasks that know what they depend on. `dask.delayed` takes longer to build a small slide's graph than it runs."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from dask.task_spec import List, Task
+from dask.typing import Key
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    task: Task
+    needs: list["Node"]
+
+    @property
+    def key(self) -> Key:
+        return self.task.key
+
+    def graph(self) -> dict[Key, Task]:
+        """This task and all that it depends on."""
+        graph, unseen = {}, [self]
+        while unseen:
+            node = unseen.pop()
+            if node.key not in graph:
+                graph[node.key] = node.task
+                unseen += node.needs
+        return graph
+
+
+def task(function: Callable[..., Any], *constants: Any, given: Node | list[Node] | None = None) -> Node:
+    """A call whose last argument is the result, or the list of results, of the tasks in `given`."""
+    key, call = f"{function.__name__}-{uuid.uuid4().hex}", partial(function, *constants)
+    if given is None:
+        return Node(Task(key, call), [])
+    if isinstance(given, Node):
+        return Node(Task(key, call, given.task.ref()), [given])
+    return Node(Task(key, call, List(*(node.task.ref() for node in given))), given)
