@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command needs it."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -26,6 +28,9 @@ def main() -> None:
     # The workers have the cores; threads here would only compete with them.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    # Libraries make many objects that last to the end. Tracing them for cycles slows both start and exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="hgdist")
     except HgdistError as error:

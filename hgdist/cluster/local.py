@@ -20,8 +20,8 @@ WORKER_ENVIRONMENT = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     # Keep freed memory for the next chunk, rather than fault it in again.
     "MALLOC_ARENA_MAX": "1",
-    "MALLOC_TRIM_THRESHOLD_": str(2**27),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_MMAP_MAX_": "0",
 }
 # Dask's self-monitoring serves a dashboard that this cluster does not have.
 QUIET_DASK = {

@@ -17,22 +17,23 @@ import threading
 from multiprocessing.connection import wait
 from typing import Any
 
-import dask
-from distributed import Worker
-
 from hgdist.cluster.local import QUIET_DASK
 
 LOOK_S = 0.05
-PRELOAD = ("pandas", "pyarrow.compute", "hgdist.pipeline.slide", "hgdist.readers.slides.tiff")
+PRELOAD = ("distributed", "pandas", "pyarrow.compute", "hgdist.pipeline.slide", "hgdist.readers.slides.tiff")
 
 
 async def _work(address: str) -> None:
+    from distributed import Worker
+
     options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "death_timeout": 60}
     async with Worker(address, nthreads=1, memory_limit=0, local_directory=tempfile.tempdir, **options) as worker:
         await worker.finished()
 
 
 def work(address: str, scratch: str) -> None:
+    import dask
+
     tempfile.tempdir = scratch
     logging.disable(logging.CRITICAL)  # the client reports faults, by slide
     with dask.config.set(QUIET_DASK):
@@ -41,9 +42,11 @@ def work(address: str, scratch: str) -> None:
 
 
 def supervise() -> None:
+    gc.disable()  # imports make no garbage
     for module in PRELOAD:
         importlib.import_module(module)
     gc.freeze()
+    gc.enable()
     count, _, address = os.read(0, 256).decode().partition(" ")
     listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     listener.start()
