@@ -12,6 +12,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="testsecret123",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED="False",  # it can deadlock on Python 3.11
     ORT_DISABLE_TELEMETRY="1",
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",

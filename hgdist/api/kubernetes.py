@@ -12,7 +12,7 @@ try:
 
     from hgdist.cluster.kubernetes import jobs
 except ModuleNotFoundError as error:
-    raise InputError(f"Kubernetes needs {error.name}: pip install 'hgdist[kubernetes]'") from None
+    raise InputError(f"Kubernetes needs {error.name}: in hgdist's clone, pip install '.[kubernetes]'") from None
 
 from hgdist.cluster.kubernetes.command import pack
 from hgdist.cluster.kubernetes.connection import connect

@@ -26,7 +26,7 @@ def valid_history(runs: list[Run]) -> list[tuple[Run, Entry]]:
 
 
 def current_entries(runs: list[Run], like: Run) -> list[Entry]:
-    """Every slide measured under one run's settings."""
+    """Every slide measured under one run's settings, by id, so that the order in which they were finished does not show."""
     alike = {run.url for run in runs if run.about.get("stages") == like.about["stages"]}
     entries: dict[str, Entry] = {}
     columns: dict[str, dict] = {}
@@ -37,7 +37,8 @@ def current_entries(runs: list[Run], like: Run) -> list[Entry]:
             entries[entry.slide] = entry
     own = ("mpp", "roi")
     return [
-        replace(e, columns=columns[e.slide] | {name: e.columns.get(name) for name in own}) for e in entries.values()
+        replace(e, columns=columns[e.slide] | {name: e.columns.get(name) for name in own})
+        for _, e in sorted(entries.items())
     ]
 
 

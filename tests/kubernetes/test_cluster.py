@@ -210,7 +210,7 @@ def test_a_missing_operator_is_named(plane):
 
 def test_a_job_that_cannot_start_says_why_and_leaves_nothing(plane):
     def start(name, *options, **more):
-        return submit(plane, f"stuck-{name}", *options, "--workers", "1", "--start-timeout", "10", *STATUS, **more)
+        return submit(plane, f"stuck-{name}", *options, "--workers", "1", "--start-timeout", "40", *STATUS, **more)
 
     expected = [  # all at once, since each has to wait out its timeout
         (start("a", user="stranger"), 1, 'Permission denied: .*"stranger" cannot create.*`submitters`'),

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -231,3 +232,13 @@ def test_every_command_works_from_a_bucket(trained, bucket):
     assert command("prune", "--store", store, "--yes", "--json")[0]["removed_bytes"] > 500_000
     assert command("status", "--store", store, "--json")[0]["slides"][0]["state"] == "done"
     assert len(files.list_by_folder(f"{store}/slides/a [1]#%25+é")) == 1
+
+
+def test_geojson_counts_from_the_scanned_bounds_as_qupath_does(tmp_path):
+    store = shutil.copytree(Path(__file__).parents[1] / "stored/1", tmp_path / "store")
+    manifest, corners = sorted(store.glob("runs/*/manifest.json"))[-1], []
+    for bounds in ("[0, 0]", "[100, 30]"):
+        manifest.write_text(manifest.read_text().replace('"bounds_px": [0, 0]', f'"bounds_px": {bounds}'))
+        hgdist.export(store=store, table="nuclei", out=tmp_path / "a.geojson")
+        corners.append(json.loads((tmp_path / "a.geojson").read_text())["features"][0]["geometry"]["coordinates"][0][0])
+    assert np.subtract(*corners) == pytest.approx([100, 30])

@@ -41,7 +41,7 @@ def main(
         try:
             from hgdist.nuclei.training.fit import train
         except ModuleNotFoundError as error:
-            raise InputError(f"Training needs {error.name}: pip install 'hgdist[train]'") from None
+            raise InputError(f"Training needs {error.name}: in hgdist's clone, pip install '.[train]'") from None
     except HgdistError as error:
         typer.echo(error, err=True)
         raise typer.Exit(error.exit_status) from None
