@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 WORKER_BYTES = 1.5 * 2**30
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
+    # Dask's profiler calls sys._current_frames, which can deadlock a worker on Python 3.11.
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     # Keep freed memory for the next chunk, rather than fault it in again.
     "MALLOC_ARENA_MAX": "1",

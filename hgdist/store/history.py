@@ -26,7 +26,7 @@ def valid_history(runs: list[Run]) -> list[tuple[Run, Entry]]:
 
 
 def current_entries(runs: list[Run], like: Run) -> list[Entry]:
-    """Every slide measured under one run's settings, by id, so that the order in which they were finished does not show."""
+    """Every slide measured under one run's settings, by id, so that the order of finishing does not show."""
     alike = {run.url for run in runs if run.about.get("stages") == like.about["stages"]}
     entries: dict[str, Entry] = {}
     columns: dict[str, dict] = {}

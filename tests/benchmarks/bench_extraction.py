@@ -27,7 +27,7 @@ def ingest():
         ours = time_command("ingest", slides.dense(), "--store", f"{folder}/ours", "--workers", CORES)
         script = Path(__file__).parent / "peers" / "ngff_ingest.py"
         peer = time_process([peer_python("ngff-zarr"), script, slides.dense(), f"{folder}/peer.zarr"], env=ONE_THREAD)
-        stored = (next(Path(folder).glob(path)) for path in ("ours/slides/*/*/0", "peer.zarr/*0/**/c/.."))
+        stored = (next(Path(folder).glob(path)) for path in ("ours/slides/*/*/0", "peer.zarr/scale0/image"))
         assert np.array_equal(*(zarr.open_array(path.resolve())[:, 9000:11000, 3000:5000] for path in stored))
     yield Row("`ingest`, dense slide", str(ours), f"ngff-zarr: {peer}", f"{peer.cpu_s / ours.cpu_s:.1f}×", "2×, 500 MB")
     if not (tenfold := CACHE / "tenfold.tif").exists():
