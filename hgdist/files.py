@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -20,6 +20,9 @@ T = TypeVar("T")
 
 PARTIAL_SUFFIX = ".partial"
 PATIENCE_S = ContextVar("patience", default=90)
+# Ranges this close share a request: one more request costs more than the bytes between them.
+LOCAL_GAP_BYTES, REMOTE_GAP_BYTES = 2**12, 2**19
+REQUEST_BYTES = 2**24
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 PASSING_CODES = ("RequestTimeout", "IncompleteBody")
 
@@ -109,6 +112,28 @@ def _explain(error: Exception, url: str) -> str:
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
     filesystem, path = locate(url)
     return patiently(url, filesystem.cat_file, path, start=start, end=end)
+
+
+def fetch_ranges(url: str, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:
+    """The bytes of each (start, end), fetched side by side in few requests. It raises the file system's own errors."""
+    gap = LOCAL_GAP_BYTES if is_local(url) else REMOTE_GAP_BYTES
+    starts: list[int] = []
+    ends: list[int] = []
+    request_of = {}
+    for start, end in sorted(ranges):
+        if starts and start - ends[-1] <= gap and end - starts[-1] <= REQUEST_BYTES:
+            ends[-1] = max(ends[-1], end)
+        else:
+            starts.append(start)
+            ends.append(end)
+        request_of[start, end] = len(starts) - 1
+    filesystem, path = locate(url)
+    answers = filesystem.cat_ranges([path] * len(starts), starts, ends) if starts else []
+    for answer in answers:
+        if isinstance(answer, BaseException):  # fsspec returns them
+            raise answer
+    places = ((request_of[start, end], start, end) for start, end in ranges)
+    return [memoryview(answers[i])[start - starts[i] : end - starts[i]] for i, start, end in places]
 
 
 def write_bytes(url: str, data: bytes) -> None:

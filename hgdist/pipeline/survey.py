@@ -1,7 +1,9 @@
 """Before any work: each slide's keys, and which of its results the store already holds."""
 
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from hgdist import files
 from hgdist.errors import SlideError, StoreError
@@ -14,11 +16,13 @@ from hgdist.store.root import Store, slide_folder, table_folder
 from hgdist.store.runs import IMAGE, Entry
 
 MOST_LISTED_FILES = 16
+REQUESTS_AT_ONCE = 8
 
 
 def survey(store: Store, extraction: Extraction, entries: list[Entry]) -> list[Entry]:
-    stages = extraction.stages()
-    return [_survey(store, extraction, stages, entry) for entry in entries]
+    # A bucket's answers take longer to come than to read.
+    with ThreadPoolExecutor(1 if files.is_local(store.url) else REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(partial(_survey, store, extraction, extraction.stages()), entries))
 
 
 def _survey(store: Store, extraction: Extraction, stages: dict[str, dict], planned: Entry) -> Entry:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,9 +48,15 @@ class Result:
         files.write_bytes(f"{self.url}/{name}", data)
         return Record({name: len(data)}, facts)
 
-    def get(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+    def get(self, name: str) -> bytes:
         try:
-            return files.read_bytes(f"{self.url}/{name}", start, end)
+            return files.read_bytes(f"{self.url}/{name}")
+        except FileNotFoundError:
+            raise self.damage(name, "is missing") from None
+
+    def get_ranges(self, name: str, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:
+        try:
+            return files.patiently(url := f"{self.url}/{name}", files.fetch_ranges, url, ranges)
         except FileNotFoundError:
             raise self.damage(name, "is missing") from None
 

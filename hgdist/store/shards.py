@@ -1,12 +1,10 @@
 """Zarr 3 shards of RGB pixels.
 
 A shard is its zstd chunks end to end, then an index of their places and its checksum. A reader that knows this
-needs one request for a row of chunks, and can refuse a missing shard where zarr would fill it in.
+can fetch many chunks at once, and can refuse a missing shard where zarr would fill it in.
 """
 
-from collections.abc import Iterator
 from functools import lru_cache
-from itertools import groupby
 from typing import Any
 
 import cv2
@@ -62,7 +60,10 @@ def encode_shard(rgb: np.ndarray, shard_px: int) -> bytes:
 def read_shard(image: Result, name: str, *, size: int, shard_px: int, box: Box, out: np.ndarray) -> None:
     """Fill `out` with a box of one shard."""
     planes = np.empty((3, CHUNK_PX, CHUNK_PX), np.uint8)
-    for cell, chunk in _fetch(image, name, _read_index(image, name, size, shard_px // CHUNK_PX), box):
+    index, cells = _read_index(image, name, size, shard_px // CHUNK_PX), list(box.cells(CHUNK_PX))
+    places = [index[cell.top // CHUNK_PX, cell.left // CHUNK_PX].tolist() for cell in cells]
+    chunks = image.get_ranges(name, [(offset, offset + length) for offset, length in places])
+    for cell, chunk in zip(cells, chunks, strict=True):
         try:
             CODEC.decode(chunk, planes)
         except (RuntimeError, ValueError):
@@ -71,18 +72,9 @@ def read_shard(image: Result, name: str, *, size: int, shard_px: int, box: Box, 
         cv2.merge([plane[part.within(cell).slices] for plane in planes], out[part.within(box).slices])
 
 
-def _fetch(image: Result, name: str, index: np.ndarray, box: Box) -> Iterator[tuple[Box, memoryview]]:
-    for top, cells in groupby(box.cells(CHUNK_PX), key=lambda cell: cell.top):
-        places = {cell: index[top // CHUNK_PX, cell.left // CHUNK_PX].tolist() for cell in cells}
-        start, end = min(places.values())[0], sum(max(places.values()))
-        row = memoryview(image.get(name, start, end))
-        for cell, (offset, length) in places.items():
-            yield cell, row[offset - start : offset - start + length]
-
-
 @lru_cache(maxsize=256)
 def _read_index(image: Result, name: str, size: int, side: int) -> np.ndarray:
-    data = image.get(name, size - side * side * 16 - 4, size)
+    data = bytes(image.get_ranges(name, [(size - side * side * 16 - 4, size)])[0])
     if len(data) != side * side * 16 + 4 or _checksum(data[:-4]) != data[-4:]:
         raise image.damage(name, "is corrupt")
     return np.frombuffer(data[:-4], "<u8").reshape(side, side, 2)

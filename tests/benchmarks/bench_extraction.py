@@ -22,14 +22,21 @@ def timed(*arguments):
         return time_command(*arguments, "--store", store, "--workers", CORES)
 
 
-def ingest():
+def beside_ngff_zarr():
     with tempfile.TemporaryDirectory() as folder:
         ours = time_command("ingest", slides.dense(), "--store", f"{folder}/ours", "--workers", CORES)
-        script = Path(__file__).parent / "peers" / "ngff_ingest.py"
-        peer = time_process([peer_python("ngff-zarr"), script, slides.dense(), f"{folder}/peer.zarr"], env=ONE_THREAD)
-        stored = (next(Path(folder).glob(path)) for path in ("ours/slides/*/*/0", "peer.zarr/scale0/image"))
-        assert np.array_equal(*(zarr.open_array(path.resolve())[:, 9000:11000, 3000:5000] for path in stored))
-    yield Row("`ingest`, dense slide", str(ours), f"ngff-zarr: {peer}", f"{peer.cpu_s / ours.cpu_s:.1f}×", "2×, 500 MB")
+        command = [peer_python("ngff-zarr"), Path(__file__).parent / "peers" / "ngff_ingest.py", slides.dense()]
+        for pyramid, title in (("means", "making the same pyramid"), ("copy", "copying the file's smaller pyramid")):
+            peer = time_process([*command, f"{folder}/{pyramid}.zarr", pyramid], env=ONE_THREAD)
+            stored = (next(Path(folder).glob(path)) for path in ("ours/slides/*/*/0", f"{pyramid}.zarr/scale0/image"))
+            assert np.array_equal(*(zarr.open_array(path)[:, 9000:11000, 3000:5000] for path in stored))
+            ratio = f"{peer.cpu_s / ours.cpu_s:.1f}×"
+            yield Row("`ingest`, dense slide", str(ours), f"ngff-zarr {title}: {peer}", ratio, "2×, 500 MB")
+    return ours
+
+
+def ingest():
+    ours = yield from beside_ngff_zarr()
     if not (tenfold := CACHE / "tenfold.tif").exists():
         slides.make_slide(tenfold, width=60_720, height=60_720)
     larger = timed("ingest", tenfold)

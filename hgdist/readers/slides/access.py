@@ -7,16 +7,13 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple, TypeVar
 
 from hgdist.errors import SlideError, StoreError
-from hgdist.files import is_local, locate, patiently
+from hgdist.files import fetch_ranges, is_local, locate, patiently
 from hgdist.readers.slides.slide import COPY_AGAIN
 
 T = TypeVar("T")
 Span = tuple[int, int]
 
 BLOCK_BYTES = 2**17
-# Ranges this close share a request: one more request costs more than the bytes between them.
-LOCAL_GAP_BYTES, REMOTE_GAP_BYTES = 2**12, 2**19
-REQUEST_BYTES = 2**24
 
 
 class File(NamedTuple):
@@ -65,33 +62,12 @@ def truncated(file: File, needed: int) -> SlideError:
 
 
 def read_ranges(file: File, ranges: Sequence[Span]) -> list[memoryview]:
-    """The bytes of each (start, end), fetched side by side in few requests."""
-    gap = LOCAL_GAP_BYTES if is_local(file.url) else REMOTE_GAP_BYTES
-    starts: list[int] = []
-    ends: list[int] = []
-    request_of = {}
-    for start, end in sorted(ranges):
-        if end > file.size:
-            raise truncated(file, end)
-        if starts and start - ends[-1] <= gap and end - starts[-1] <= REQUEST_BYTES:
-            ends[-1] = max(ends[-1], end)
-        else:
-            starts.append(start)
-            ends.append(end)
-        request_of[start, end] = len(starts) - 1
-    answers = [memoryview(answer) for answer in call(file.url, _fetch, file.url, starts, ends)] if starts else []
-    if [len(answer) for answer in answers] != [end - start for start, end in zip(starts, ends, strict=True)]:
+    """The bytes of each (start, end), whole."""
+    if (end := max((end for _, end in ranges), default=0)) > file.size:
+        raise truncated(file, end)
+    answers = call(file.url, fetch_ranges, file.url, ranges)
+    if [len(answer) for answer in answers] != [end - start for start, end in ranges]:
         raise SlideError("the file changed while it was being read. Run again once it is complete.")
-    requests = (request_of[span] for span in ranges)
-    return [answers[i][start - starts[i] : end - starts[i]] for i, (start, end) in zip(requests, ranges, strict=True)]
-
-
-def _fetch(url: str, starts: list[int], ends: list[int]) -> list[bytes]:
-    filesystem, path = locate(url)
-    answers = filesystem.cat_ranges([path] * len(starts), starts, ends)
-    for answer in answers:
-        if isinstance(answer, BaseException):  # fsspec returns them
-            raise answer
     return answers
 
 

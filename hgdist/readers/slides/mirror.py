@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from hgdist.files import redact
-from hgdist.readers.slides.access import REQUEST_BYTES, File, Span, open_file, read_ranges, scratch_faults
+from hgdist.files import REQUEST_BYTES, redact
+from hgdist.readers.slides.access import File, Span, open_file, read_ranges, scratch_faults
 from hgdist.readers.slides.members import suffix
 
 BATCH_BYTES = 4 * REQUEST_BYTES
