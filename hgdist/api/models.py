@@ -83,10 +83,11 @@ def note_drift(model: Model, extraction: Extraction) -> list[str]:
 
 def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
     """The latest model's score for each FOV or tile. On the slides that trained it, they flatter it."""
-    for run in reversed(view.runs):
+    runs = view.runs
+    for run in reversed(runs):
         study = get_study(run.about["settings"]["study"])
         if MODEL_NAME in files.list_names(run.url) and study.table != "cases":
-            entries = current_entries(view.runs, run)
+            entries = current_entries(runs, run)
             entries = [entry for entry in entries if entry.state == "done" and slide in (None, entry.slide)]
             if entries:
                 model = load_model(run.url)

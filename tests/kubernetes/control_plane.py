@@ -5,8 +5,9 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
+
+from tests.support import wait_until
 
 ROOT = Path(__file__).parents[2]
 API = "https://127.0.0.1:16443"
@@ -45,11 +46,7 @@ def kubeconfig(folder, token):
 
 def poll(condition, seconds=120):
     """Like wait_until, for conditions that cost a process each."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.4)
-    return result
+    return wait_until(condition, seconds, pause_s=0.4)
 
 
 class ControlPlane:
