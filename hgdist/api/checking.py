@@ -1,11 +1,11 @@
 """Checking a cohort whole, without starting any work."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from hgdist import files
 from hgdist.api.measured import cohort_frame
 from hgdist.api.request import Request, entries_of
 from hgdist.errors import HgdistError, InputError, list_problems
@@ -46,8 +46,8 @@ def check(cohort: CohortSource, **options: Any) -> Estimate:
             notes += (f"There is no column {label!r}: these slides can be measured or predicted, but not trained on.",)
     except InputError as error:
         problems.append(str(error))
-    with ThreadPoolExecutor(8) as pool:
-        sizes = list(pool.map(partial(_size_or_problem, extraction), entries_of(slides)))
+    entries = entries_of(slides)
+    sizes = files.side_by_side(entries[0].url, partial(_size_or_problem, extraction), entries)
     if problems := problems + [size for size in sizes if isinstance(size, str)]:
         raise InputError(list_problems("The cohort has problems:", problems, most=len(problems)))
     area, pixels = map(sum, zip(*sizes, strict=True))

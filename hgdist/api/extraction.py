@@ -1,13 +1,13 @@
 """Slides into the store, and features out of them."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from hgdist import files
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
 from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
@@ -17,6 +17,7 @@ from hgdist.imaging.pyramid import TOLERANCE
 from hgdist.pipeline.explain import explain
 from hgdist.pipeline.ingest import inspect
 from hgdist.pipeline.recipe import Extraction
+from hgdist.pipeline.survey import survey
 from hgdist.readers.cohort import Cohort, CohortSource
 from hgdist.store.history import newest_entries
 from hgdist.store.root import Store
@@ -74,7 +75,7 @@ def measuring(
 
 def _note_reused_ids(current: Session, entries: list[Entry]) -> list[str]:
     new = [entry for entry in entries if IMAGE in entry.todo]
-    earlier = newest_entries([run for run in current.store.runs() if new and run.name != current.run.name])
+    earlier = newest_entries([run for run in current.store.runs() if run.name != current.run.name]) if new else {}
     reused = [entry.slide for entry in new if entry.slide in earlier and earlier[entry.slide][1].url != entry.url]
     return [
         f"{len(reused)} ids, such as {slide!r}, named files elsewhere in earlier runs. Tables now show the new files; "
@@ -105,18 +106,16 @@ def plan_for(request: Request, cohort: Cohort) -> Extraction:
         except HgdistError:  # it will fail alone
             return 0
 
-    with ThreadPoolExecutor(8) as pool:
-        coarsest = max(pool.map(scale, entries_of(cohort)))
+    entries = entries_of(cohort)
+    coarsest = max(files.side_by_side(entries[0].url, scale, entries))
     allowed = [recipe for recipe in further if coarsest <= recipe.resolution * TOLERANCE]
     return replace(extraction, recipes=(main, *allowed))
 
 
 def rehearse(url: Url, extraction: Extraction, cohort: Cohort) -> Outcome:
     """What a run would compute, and why. Nothing is written."""
-    from hgdist.pipeline.schedule import survey_all
-
     store = Store.open(url, new=True)
-    entries = survey_all(store, extraction, entries_of(cohort))
+    entries = survey(store, extraction, entries_of(cohort))
     reasons = explain(store, extraction, entries)
     rows = [(entry.slide, entry.todo, reasons[entry.slide]) for entry in entries]
     plan = pd.DataFrame(rows, columns=["slide", "compute", "reason"])

@@ -14,6 +14,7 @@ from hgdist.api.request import Request, Url
 from hgdist.cluster.connect import check_workers, connect, release
 from hgdist.errors import StoreError
 from hgdist.pipeline.recipe import Extraction
+from hgdist.pipeline.survey import survey
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry, Run
 from hgdist.store.view import View
@@ -47,11 +48,11 @@ class Session:
 
     def process(self, extraction: Extraction, planned: list[Entry]) -> list[Entry]:
         """Bring each slide's results into the store, computing only those that it lacks."""
-        from hgdist.pipeline.schedule import Scheduler, survey_all
+        from hgdist.pipeline.schedule import Scheduler
 
         self.run.describe(stages=extraction.stages())
         with self.timed("survey"):
-            entries = {entry.slide: entry for entry in survey_all(self.store, extraction, planned)}
+            entries = {entry.slide: entry for entry in survey(self.store, extraction, planned)}
         self.run.save_manifest(list(entries.values()))
         saved = time.monotonic()
 

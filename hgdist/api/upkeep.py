@@ -1,7 +1,6 @@
 """Looking after a store."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -9,7 +8,7 @@ from os import PathLike
 import pandas as pd
 
 from hgdist import files
-from hgdist.store.history import newest_entries
+from hgdist.store.history import furthest_entries, history
 from hgdist.store.prune import claims_of, find_waste, is_claimed, remove_waste
 from hgdist.store.root import Store, slide_folder
 from hgdist.store.runs import IMAGE, SILENCE_S, Entry, Run
@@ -21,16 +20,10 @@ def status(*, store: str | PathLike[str], run: str | None = None) -> pd.DataFram
     """One row a slide: its state, the last stage that is whole, any failure, and its size."""
     opened = Store.open(store)
     runs = [opened.run(run)] if run else opened.runs()
-    measuring = newest_entries([each for each in runs if each.about.get("stages")])
-    # Ingesting a slide that has been measured does not take it back a stage.
-    newest = [
-        measuring[slide] if slide in measuring and measuring[slide][1].source == last[1].source else last
-        for slide, last in newest_entries(runs).items()
-    ]
+    newest = furthest_entries(history(runs)).values()
     running = {each.name: each.is_running() for each in {each.name: each for each, _ in newest}.values()}
-    with ThreadPoolExecutor(8) as pool:
-        rows = pool.map(partial(_describe, opened, running), newest)
-    return pd.DataFrame(list(rows), columns=["slide", "state", "stage", "bytes", "reason", "run"])
+    rows = files.side_by_side(opened.url, partial(_describe, opened, running), newest)
+    return pd.DataFrame(rows, columns=["slide", "state", "stage", "bytes", "reason", "run"])
 
 
 def prune(

@@ -40,6 +40,13 @@ class Box(NamedTuple):
         top, left = max(self.top, other.top), max(self.left, other.left)
         return Box(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
 
+    def holds(self, other: "Box") -> bool:
+        return other.clip(self) == other
+
+    def doubled(self, times: int) -> "Box":
+        """The same area, on the grid that many levels finer."""
+        return Box(*(edge << times for edge in self))
+
     def within(self, outer: "Box") -> "Box":
         """The same pixels, counted from the corner of another box."""
         return Box(self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -65,6 +65,19 @@ class Pyramid:
 
         return cls(Grid(rgb.shape[0], rgb.shape[1], mpp), lambda level, box: whole(level)[box.slices])
 
+    def holding(self, level: int, box: Box) -> "Pyramid":
+        """The same pixels. A box of one level is read once, and serves all that lies within it from that level up."""
+        shape = self.grid.level_shape(level)
+        held = box.clip(Box.of(shape))
+        pixels = cache(partial(self.read_level, level, held))
+
+        def read_level(wanted: int, box: Box) -> np.ndarray:
+            if wanted < level or not held.holds(box.doubled(wanted - level).clip(Box.of(shape))):
+                return self.read_level(wanted, box)
+            return read_halved(lambda part: pixels()[part.within(held).slices], shape, wanted - level, box)
+
+        return replace(self, read_level=read_level)
+
     def read(self, mpp: float, box: Box | None = None, *, quick: bool = False) -> np.ndarray:
         """A box, by default all, of the slide as it is at `mpp`. The box lies inside `grid.shape_at(mpp)`."""
         box = box or Box.of(self.grid.shape_at(mpp))
@@ -85,7 +98,7 @@ def read_halved(read: Callable[[Box], np.ndarray], shape: tuple[int, int], times
         return read(box)
     out = np.empty((*box.shape, 3), np.uint8)
     for piece in box.tiles(max(PIECE_PX >> times, 1)):
-        rgb = read(Box(*(edge << times for edge in piece)).clip(Box.of(shape)))
+        rgb = read(piece.doubled(times).clip(Box.of(shape)))
         for _ in range(times):
             rgb = halve(rgb)
         out[piece.within(box).slices] = rgb

@@ -9,10 +9,11 @@ import numpy as np
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.profile import Profile
 from hgdist.imaging.pyramid import Grid, Pyramid
+from hgdist.imaging.resample import LOBES
 from hgdist.imaging.stains import normalise
 from hgdist.nuclei.chunked import find_nuclei, trace_square
 from hgdist.nuclei.outlines import Nuclei, paint
-from hgdist.nuclei.segmenter import EPITHELIAL, TYPES, Segmentation
+from hgdist.nuclei.segmenter import ALIGNMENT_PX, EPITHELIAL, TYPES, Segmentation
 from hgdist.pipeline.job import Job, Slide
 from hgdist.pipeline.recipe import LABELS, NUCLEI
 from hgdist.readers.labels import label_image_url, read_labels
@@ -53,7 +54,7 @@ class Chunk:
 def measure_chunk(job: Job, square: tuple[int, int]) -> dict[str, Record]:
     """Write this chunk's part of each table that is wanted."""
     recipe, slide, name = job.recipe, job.slide, part_name(*square)
-    pyramid = slide.image.pyramid()
+    pyramid = _pixels_around(job, square)
     written = {}
     if job.needs(NUCLEI):
         nuclei = _segment(job, pyramid, square)
@@ -77,6 +78,18 @@ def measure_chunk(job: Job, square: tuple[int, int]) -> dict[str, Record]:
 
 def is_analysed(types: np.ndarray, cut: np.ndarray, *, whole_only: bool) -> np.ndarray:
     return (types == EPITHELIAL) & ~(cut & whole_only)
+
+
+def _pixels_around(job: Job, square: tuple[int, int]) -> Pyramid:
+    """Segmenting and measuring share one read, of the finest level that either needs."""
+    recipe, pyramid = job.recipe, job.slide.image.pyramid()
+    if not (recipe.segmenter and job.needs(NUCLEI)):
+        return pyramid
+    grid, coarse_mpp = pyramid.grid, max(recipe.segmenter.mpp, recipe.resolution)
+    measured, segmented = grid.level_for(recipe.resolution), grid.level_for(recipe.segmenter.mpp, quick=True)
+    level = max(pyramid.base, measured if recipe.detail_mpp else min(measured, segmented))
+    mpp, halo_um = grid.mpp * 2**level, recipe.segmenter.halo_um + (ALIGNMENT_PX + 2 * LOBES) * coarse_mpp
+    return pyramid.holding(level, Box.of_square(*square, recipe.chunk_um, mpp).grow(math.ceil(halo_um / mpp)))
 
 
 def _segment(job: Job, pyramid: Pyramid, square: tuple[int, int]) -> Nuclei:

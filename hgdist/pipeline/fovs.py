@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hgdist.features.moments import add_by_group, finalise
 from hgdist.pipeline.chunk import is_analysed
@@ -13,7 +12,7 @@ from hgdist.pipeline.graph import Node, task
 from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import NUCLEI, Rollup
 from hgdist.settings.root import FovSettings
-from hgdist.store.parquet import part_name, read_part, type_codes, unpack_rows, write_part
+from hgdist.store.parquet import part_name, read_parts, type_codes, unpack_rows, write_part
 from hgdist.store.result import Record
 
 FOVS = "fovs"
@@ -63,10 +62,10 @@ def load_fov_contents(
 ) -> Contents:
     largest, smallest = max(fovs.settings.sizes_um), min(fovs.settings.sizes_um)
     parts = [part_name(*chunk) for chunk in chunks]
-    nuclei = pa.concat_tables(read_part(job.result(NUCLEI), name, ["x_um", "y_um", "type", "cut"]) for name in parts)
+    nuclei = read_parts(job.result(NUCLEI), parts, ["x_um", "y_um", "type", "cut"])
     points = np.column_stack([nuclei["x_um"].to_numpy(), nuclei["y_um"].to_numpy()])
     analysed = is_analysed(type_codes(nuclei), nuclei["cut"].to_numpy(), whole_only=job.recipe.whole_nuclei_only)
-    sums = [pa.concat_tables(read_part(job.result(table), name) for name in parts) for table in fovs.summed]
+    sums = [read_parts(job.result(table), parts) for table in fovs.summed]
     # Every table of sums lists the same squares, since all are of the same nuclei.
     squares = np.column_stack([sums[0]["row"].to_numpy(), sums[0]["column"].to_numpy()])
     widths = fovs.summed.values()

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from hgdist.errors import SlideError
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.pyramid import Grid, read_halved
 from hgdist.pipeline.graph import Node, task
 from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import LABELS, Extraction
+from hgdist.pipeline.survey import short_fingerprint
 from hgdist.readers.slides import Header, open_slide, read_header
 from hgdist.readers.suitability import check_colour, check_enlargement, check_is_region, check_resolution, scale_of
 from hgdist.store.image import Image
@@ -39,18 +42,24 @@ def place_image(job: Job, grid: Grid) -> Image:
     return Image(job.result(IMAGE), grid, base)
 
 
-def ingest_graph(image: Image, url: str, header: Header) -> list[Node]:
+def ingest_graph(image: Image, entry: Entry, header: Header) -> list[Node]:
     """The tasks that write the pyramid. The last gives its record."""
     first, *higher = image.tiers
     blocks = image.blocks(first)
     groups = [[block] for block in blocks] if header.by_range else [blocks]
-    tasks = below = [task(copy_blocks, image, url, group) for group in groups]
+    tasks = below = [task(copy_blocks, image, entry.url, group) for group in groups]
     for tier in higher:
         written = task(Record.join, given=below)
         below = [task(reduce_block, image, tier, block, given=written) for block in image.blocks(tier)]
         tasks = tasks + below
     facts = {"format": header.format, "icc": header.icc, "bounds_px": list(header.bounds_px)}
-    return [*tasks, task(image.commit, facts, given=tasks)]
+    return [*tasks, task(commit_image, image, entry, facts, given=tasks)]
+
+
+def commit_image(image: Image, entry: Entry, facts: dict[str, Any], shards: list[Record]) -> Record:
+    if short_fingerprint(entry.url) != entry.fingerprint:
+        raise SlideError("Its file changed after this run had begun. Run again once it is complete.")
+    return image.commit(facts, shards)
 
 
 def copy_blocks(image: Image, url: str, blocks: list[Box]) -> Record:
@@ -58,7 +67,7 @@ def copy_blocks(image: Image, url: str, blocks: list[Box]) -> Record:
         read = partial(read_halved, slide.read, image.grid.level_shape(0), image.base)
         written = []
         for block in blocks:
-            slide.prefetch(Box(*(edge << image.base for edge in block)).clip(Box.of(image.grid.level_shape(0))))
+            slide.prefetch(block.doubled(image.base).clip(Box.of(image.grid.level_shape(0))))
             written.append(image.write_block(image.base, block, read(block)))
     return Record.join(written)
 

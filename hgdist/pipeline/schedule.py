@@ -4,8 +4,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-import dask
 from dask.typing import Key
 from distributed import Client, Future, KilledWorker, as_completed
 
@@ -13,36 +13,27 @@ from hgdist import files
 from hgdist.errors import DamageError, HgdistError, StoreError, describe
 from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import Extraction
-from hgdist.pipeline.slide import Opened, Steps, start_slide, steps
+from hgdist.pipeline.slide import Opened, Steps, start_slides, steps
 from hgdist.pipeline.survey import survey
 from hgdist.store.result import Result
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry
 
-SURVEY_BATCH = 32
-SLIDES_PER_THREAD = 2
+FLIGHTS_PER_THREAD = 2
+# Small files share a task, up to these limits, since the scheduler's cost is by the task.
+BATCH_SLIDES, BATCH_BYTES = 16, 2**23
 RECOUNT_S = 5
 CRASH = "It crashed its worker, also when run alone. The file may be corrupt, or the worker may need more memory."
 
-Advance = Callable[[float], None]
 
-
-def survey_all(store: Store, extraction: Extraction, entries: list[Entry]) -> list[Entry]:
-    """Survey on the current client's workers or, with none, on threads."""
-    node = dask.delayed(extraction, traverse=False)
-    batches = (entries[start : start + SURVEY_BATCH] for start in range(0, len(entries), SURVEY_BATCH))
-    tasks = [dask.delayed(survey)(store, node, dask.delayed(batch, traverse=False)) for batch in batches]
-    return [entry for batch in dask.compute(*tasks) for entry in batch]
-
-
-@dataclass
+@dataclass(eq=False)
 class Flight:
-    """A slide in progress."""
+    """A few slides in their first task, or one in its later steps."""
 
-    job: Job
-    futures: list[Future]
-    started: float = field(default_factory=time.monotonic)
+    jobs: list[Job]
     work: Steps | None = None
+    futures: list[Future] = field(default_factory=list)
+    started: float = field(default_factory=time.monotonic)
     share_per_task: float = 0.0
     progress: float = 0.0
 
@@ -52,103 +43,121 @@ class Scheduler:
     client: Client
     store: Store
     extraction: Extraction
-    advance: Advance
+    advance: Callable[[float], None]
     """Told of progress, in slides."""
     finish: Callable[[Entry], None]
     """Told of each slide's outcome."""
-    _flights: dict[Key, Flight] = field(default_factory=dict)
-    _repaired: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._events = as_completed(loop=self.client.loop)
+        self._waiting: deque[Entry] = deque()
+        self._flights: set[Flight] = set()
+        self._flight_of: dict[Key, Flight] = {}
+        self._suspects: list[Entry] = []
+        self._repaired: set[str] = set()
 
     def process(self, entries: Iterable[Entry]) -> None:
-        # Dask blames every task that a dead worker held, and a pre-empted worker looks no different.
-        for suspect in self._process(deque(entries)):
-            for guilty in self._process(deque([suspect])):
-                self.advance(1)
-                self.finish(replace(guilty, state="failed", reason=CRASH))
-
-    def _process(self, waiting: deque[Entry]) -> list[Entry]:
-        """Work through the slides, and give back those that were on workers that died."""
-        events, suspects = as_completed(loop=self.client.loop), []
-        flying, room, recount = 0, 0, 0.0
         try:
-            while waiting or flying:
-                if time.monotonic() > recount:
-                    room = SLIDES_PER_THREAD * max(2, sum(self.client.nthreads().values()))
-                    recount = time.monotonic() + RECOUNT_S
-                while waiting and flying < room:
-                    job = Job(self.store, self.extraction, waiting.popleft())
-                    self._launch(Flight(job, []), [self.client.submit(start_slide, job, pure=False)], events)
-                    flying += 1
-                future = next(events)
-                if (flight := self._flights.pop(future.key, None)) is None:
-                    continue
-                try:
-                    outcome = self._continue(flight, future, events)
-                except KilledWorker:
-                    outcome = flight.job.entry
-                    suspects.append(outcome)
-                except Exception as error:
-                    outcome = self._after_fault(flight.job.entry, error, waiting)
-                if outcome:
-                    self._land(flight, outcome)
-                    flying -= 1
+            # Dask blames every task that a dead worker held, and a pre-empted worker looks no different.
+            for suspect in self._process(entries):
+                for guilty in self._process([suspect]):
+                    self.advance(1)
+                    self.finish(replace(guilty, state="failed", reason=CRASH))
         finally:
             if self._flights and self.client.status == "running":
-                self.client.cancel([future for flight in self._flights.values() for future in flight.futures])
-        return suspects
+                self.client.cancel([future for flight in self._flights for future in flight.futures])
 
-    def _launch(self, flight: Flight, futures: list[Future], events: as_completed) -> None:
+    def _process(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Work through the slides, and give back those that were on workers that died."""
+        self._waiting, self._suspects = deque(entries), []
+        room, recount = 0, 0.0
+        while self._waiting or self._flights:
+            if time.monotonic() > recount:
+                room = FLIGHTS_PER_THREAD * max(2, sum(self.client.nthreads().values()))
+                recount = time.monotonic() + RECOUNT_S
+            while self._waiting and len(self._flights) < room:
+                jobs = [Job(self.store, self.extraction, entry) for entry in take_batch(self._waiting, room)]
+                self._launch(Flight(jobs), [self.client.submit(start_slides, jobs, pure=False)])
+            future = next(self._events)
+            if flight := self._flight_of.pop(future.key, None):
+                self._take(flight, future)
+        return self._suspects
+
+    def _launch(self, flight: Flight, futures: list[Future]) -> None:
         flight.futures = futures
-        self._flights |= dict.fromkeys((future.key for future in futures), flight)
-        events.update(futures)
+        self._flights.add(flight)
+        self._flight_of |= dict.fromkeys((future.key for future in futures), flight)
+        self._events.update(futures)
 
-    def _continue(self, flight: Flight, future: Future, events: as_completed) -> Entry | None:
-        """Take one finished task, and give the slide's entry if it was its last."""
-        if future is not flight.futures[-1] and future.status == "finished":
-            flight.progress += flight.share_per_task
-            self.advance(flight.share_per_task)
-            return None
-        result = future.result()
-        if future is not flight.futures[-1]:  # it was lost with its worker, and has been computed again
-            return None
-        if isinstance(result, Entry):
-            return result
-        if isinstance(result, Opened):
-            flight.work, result = steps(flight.job, result), None
+    def _take(self, flight: Flight, future: Future) -> None:
+        """Act on one task that has ended."""
+        try:
+            if future is not flight.futures[-1]:
+                if future.status != "finished":
+                    future.result()  # it raises, unless the task was lost with its worker and computed again
+                flight.progress += flight.share_per_task
+                self.advance(flight.share_per_task)
+                return None
+            result = future.result()
+        except Exception as error:
+            if self.client.status != "running":
+                raise HgdistError("The Dask scheduler went away. Run the same command again to resume.") from None
+            self.client.cancel(flight.futures)
+            return self._land(flight, [error] * len(flight.jobs))
+        return self._step(flight, result) if flight.work else self._land(flight, result)
+
+    def _step(self, flight: Flight, result: Any) -> None:
+        """Send a slide the result of its last graph, and launch its next."""
         assert flight.work
         self._forget(flight)
         try:
             step = flight.work.send(result)
         except StopIteration as end:
-            return end.value
+            return self._land(flight, [replace(end.value, seconds=round(time.monotonic() - flight.started, 3))])
+        except Exception as error:
+            return self._land(flight, [error])
         flight.share_per_task = step.share / len(step.tasks)
         graph, keys = step.tasks[-1].graph(), [node.key for node in step.tasks]
         # Earlier slides first, so that they finish and leave.
-        self._launch(flight, self.client.get(graph, keys, sync=False, priority=-flight.started), events)
-        return None
+        return self._launch(flight, self.client.get(graph, keys, sync=False, priority=-flight.started))
 
-    def _after_fault(self, entry: Entry, error: Exception, waiting: deque[Entry]) -> Entry:
+    def _land(self, flight: Flight, outcomes: list[Any]) -> None:
+        self._forget(flight)
+        self.advance(-flight.progress)
+        for job, outcome in zip(flight.jobs, outcomes, strict=True):
+            if isinstance(outcome, Opened):
+                self._step(Flight([job], steps(job, outcome)), None)
+            elif isinstance(outcome, KilledWorker):
+                self._suspects.append(job.entry)
+            else:
+                self._settle(self._after_fault(job.entry, outcome) if isinstance(outcome, Exception) else outcome)
+
+    def _settle(self, entry: Entry) -> None:
+        if entry.state == "planned":
+            self._waiting.append(entry)
+        else:
+            self.advance(1)
+            self.finish(entry)
+
+    def _after_fault(self, entry: Entry, error: Exception) -> Entry:
+        if self.store.has_failed(error):
+            raise StoreError(f"The store failed. {error} Put that right, and run the same command to resume.") from None
         if isinstance(error, DamageError) and entry.slide not in self._repaired:
             self._repaired.add(entry.slide)
             Result(error.url).revoke()
-            (entry,) = survey_all(self.store, self.extraction, [entry])
-            if entry.state == "planned":
-                waiting.append(entry)
-            return entry
-        if self.client.status != "running":
-            raise HgdistError("The Dask scheduler went away. Run the same command again to resume.") from None
-        if type(error) is StoreError and error.url.startswith(f"{self.store.url}/"):
-            raise StoreError(f"The store failed. {error} Put that right, and run the same command to resume.") from None
+            return survey(self.store, self.extraction, [entry])[0]
         return replace(entry, state="failed", reason=files.redact(describe(error)))
 
-    def _land(self, flight: Flight, outcome: Entry) -> None:
-        self._forget(flight)
-        if outcome.state != "done" and (unfinished := [future for future in flight.futures if not future.done()]):
-            self.client.cancel(unfinished)
-        self.advance((outcome.state != "planned") - flight.progress)
-        if outcome.state != "planned":
-            self.finish(replace(outcome, seconds=round(time.monotonic() - flight.started, 3)))
-
     def _forget(self, flight: Flight) -> None:
+        self._flights.discard(flight)
         for future in flight.futures:
-            self._flights.pop(future.key, None)
+            self._flight_of.pop(future.key, None)
+
+
+def take_batch(waiting: deque[Entry], room: int) -> list[Entry]:
+    """The next slides to share a task. Batches shrink towards the end, so that the workers finish together."""
+    most = min(BATCH_SLIDES, len(waiting) // room)
+    batch = [waiting.popleft()]
+    while len(batch) < most and sum(entry.source_bytes for entry in (*batch, waiting[0])) <= BATCH_BYTES:
+        batch.append(waiting.popleft())
+    return batch

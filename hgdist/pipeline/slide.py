@@ -1,6 +1,7 @@
 """A slide's work as a few Dask graphs in turn. Each graph's shape depends on the result of the one before."""
 
 import hashlib
+import time
 from collections.abc import Generator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.local import get_sync
 
+from hgdist.errors import HgdistError, SlideError, describe
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.profile import profile_slide, split_pieces
 from hgdist.imaging.pyramid import Grid
@@ -21,7 +23,7 @@ from hgdist.pipeline.survey import conclude, take_note
 from hgdist.readers.slides import Header
 from hgdist.store.image import BLOCK_PX, Image
 from hgdist.store.parquet import WHOLE, write_part
-from hgdist.store.result import Record
+from hgdist.store.result import Record, remembering_writes
 from hgdist.store.runs import IMAGE, Entry
 
 INGEST_SHARE = 0.25
@@ -44,19 +46,34 @@ class Opened:
     regions: Record | None
 
 
-def start_slide(job: Job) -> Opened | Entry:
-    """A slide's first task. A small slide is finished here, since scheduling its steps would cost more than they do."""
+def start_slides(jobs: list[Job]) -> list[Opened | Entry | HgdistError]:
+    """The first task of a few slides. Each fails alone, unless it is the store that fails."""
+    outcomes: list[Opened | Entry | HgdistError] = []
+    for job in jobs:
+        try:
+            outcomes.append(_start(job))
+        except Exception as error:
+            if job.store.has_failed(error):
+                raise
+            outcomes.append(error if isinstance(error, HgdistError) else SlideError(describe(error)))
+    return outcomes
+
+
+def _start(job: Job) -> Opened | Entry:
+    """A small slide is finished here, since scheduling its steps would cost more than they do."""
+    started = time.monotonic()
     header, grid = inspect(job.entry, job.extraction)
     opened = Opened(header, grid, _store_regions(job, header, grid) if job.needs(REGIONS) else None)
     if grid.height * grid.width > BLOCK_PX**2:
         return opened
     work, result = steps(job, opened), None
     try:
-        while True:
-            last = work.send(result).tasks[-1]
-            result = get_sync(last.graph(), last.key)
+        with remembering_writes():
+            while True:
+                last = work.send(result).tasks[-1]
+                result = get_sync(last.graph(), last.key)
     except StopIteration as end:
-        return end.value
+        return replace(end.value, seconds=round(time.monotonic() - started, 3))
 
 
 def steps(job: Job, opened: Opened) -> Steps:
@@ -65,7 +82,7 @@ def steps(job: Job, opened: Opened) -> Steps:
     image, recipes = place_image(job, opened.grid), job.extraction.recipes
     records = {REGIONS: opened.regions} if opened.regions else {}
     if job.needs(IMAGE):
-        records[IMAGE] = yield Step(ingest_graph(image, job.entry.url, opened.header), INGEST_SHARE if recipes else 1)
+        records[IMAGE] = yield Step(ingest_graph(image, job.entry, opened.header), INGEST_SHARE if recipes else 1)
     if job.needs(PROFILES):
         records[PROFILES] = yield Step([task(profile, job)])
     for index, recipe in enumerate(recipes):

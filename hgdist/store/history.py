@@ -1,6 +1,6 @@
 """What the runs, taken together, say of each slide now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from hgdist.store.runs import Entry, Run
@@ -13,6 +13,17 @@ def history(runs: list[Run]) -> Iterator[tuple[Run, Entry]]:
 def newest_entries(runs: list[Run]) -> dict[str, tuple[Run, Entry]]:
     """What was last said of each slide."""
     return {entry.slide: (run, entry) for run, entry in history(runs)}
+
+
+def furthest_entries(said: Iterable[tuple[Run, Entry]]) -> dict[str, tuple[Run, Entry]]:
+    """The last word on each slide, except that ingesting a source again does not hide its measurements."""
+    last: dict[str, tuple[Run, Entry]] = {}
+    measuring: dict[tuple[str, str], tuple[Run, Entry]] = {}
+    for run, entry in said:
+        if run.about["stages"]:
+            measuring[entry.slide, entry.source] = run, entry
+        last[entry.slide] = measuring.get((entry.slide, entry.source), (run, entry))
+    return last
 
 
 def valid_history(runs: list[Run]) -> list[tuple[Run, Entry]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hgdist import files
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.pyramid import Grid, Pyramid
 from hgdist.imaging.resample import halve
@@ -16,6 +17,10 @@ from hgdist.store.shards import array_metadata, encode_shard, read_shard
 BLOCK_PX = 4096
 # Shards halve with the levels, so one writer makes four levels from a block without reading anything back.
 LEVELS_PER_TIER = 4
+
+
+def grid_of(facts: dict[str, Any]) -> Grid:
+    return Grid(facts["height"], facts["width"], facts["mpp"])
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,7 @@ class Image:
 
     @classmethod
     def from_record(cls, result: Result, record: Record) -> "Image":
-        facts = record.facts
-        return cls(result, Grid(facts["height"], facts["width"], facts["mpp"]), facts["base_level"], record.objects)
+        return cls(result, grid_of(record.facts), record.facts["base_level"], record.objects)
 
     @property
     def levels(self) -> range:
@@ -45,51 +49,41 @@ class Image:
         return Box.of(self.grid.level_shape(tier)).tiles(BLOCK_PX)
 
     def write_block(self, tier: int, block: Box, rgb: np.ndarray) -> Record:
-        written = []
+        shards = {}
         for level in range(tier, min(tier + LEVELS_PER_TIER, self.levels.stop)):
             rgb = halve(rgb) if level > tier else rgb
             name = self._shard_name(level, block.top // BLOCK_PX, block.left // BLOCK_PX)
-            written.append(self.result.put(name, encode_shard(rgb, self._shard_px(level))))
-        return Record.join(written)
+            shards[name] = encode_shard(rgb, self._shard_px(level))
+        return self.result.put_all(shards)
 
     def commit(self, facts: dict[str, Any], shards: Iterable[Record]) -> Record:
-        arrays = [
-            self.result.put(
-                f"{level - self.base}/zarr.json",
-                json.dumps(array_metadata(self.grid.level_shape(level), self._shard_px(level))).encode(),
-            )
-            for level in self.levels
-        ]
+        arrays = self.result.put_all({f"{level - self.base}/zarr.json": self._metadata(level) for level in self.levels})
         about = Record(facts=vars(self.grid) | {"base_level": self.base} | facts)
-        return self.result.commit([*shards, *arrays, about], ome=self._ome_metadata())
+        return self.result.commit([*shards, arrays, about], ome=self._ome_metadata())
 
     def read_level(self, level: int, box: Box) -> np.ndarray:
         out = np.empty((*box.shape, 3), np.uint8)
         side = self._shard_px(level)
-        for shard in box.cells(side):
+
+        def read(shard: Box) -> None:
             name, part = self._shard_name(level, shard.top // side, shard.left // side), shard.clip(box)
             target = out[part.within(box).slices]
             read_shard(self.result, name, size=self.sizes[name], shard_px=side, box=part.within(shard), out=target)
+
+        files.side_by_side(self.result.url, read, box.cells(side))
         return out
 
     def pyramid(self) -> Pyramid:
-        """The pixels at any resolution. It remembers its last read, since one task often wants it twice."""
-        last: tuple[int, Box, np.ndarray] | None = None
-
-        def read_level(level: int, box: Box) -> np.ndarray:
-            nonlocal last
-            if last is None or last[0] != level or box.clip(last[1]) != box:
-                last = None
-                last = level, box, self.read_level(level, box)
-            return last[2][box.within(last[1]).slices]
-
-        return Pyramid(self.grid, read_level, self.base)
+        return Pyramid(self.grid, self.read_level, self.base)
 
     def _shard_px(self, level: int) -> int:
         return BLOCK_PX >> (level - self.base) % LEVELS_PER_TIER
 
     def _shard_name(self, level: int, row: int, column: int) -> str:
         return f"{level - self.base}/c/0/{row}/{column}"
+
+    def _metadata(self, level: int) -> bytes:
+        return json.dumps(array_metadata(self.grid.level_shape(level), self._shard_px(level))).encode()
 
     def _ome_metadata(self) -> dict[str, Any]:
         def dataset(level: int) -> dict[str, Any]:

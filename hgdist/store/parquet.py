@@ -1,7 +1,6 @@
 """Parts of tables, as Parquet objects."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hgdist import files
-from hgdist.errors import StoreError
 from hgdist.nuclei.outlines import Nuclei
 from hgdist.nuclei.segmenter import TYPES
 from hgdist.store.result import Record, Result
@@ -39,9 +37,11 @@ def read_part(result: Result, name: str, columns: Sequence[str] | None = None) -
     try:
         return pq.ParquetFile(data, page_checksum_verification=True).read(columns, use_threads=False)
     except (pa.ArrowException, OSError):
-        with suppress(StoreError), files.impatience():  # a reader may lack the right to write
-            result.revoke()
-        raise result.damage(name, "is corrupt") from None
+        raise result.corruption(name) from None
+
+
+def read_parts(result: Result, names: Sequence[str], columns: Sequence[str] | None = None) -> pa.Table:
+    return pa.concat_tables(files.side_by_side(result.url, lambda name: read_part(result, name, columns), names))
 
 
 def as_matrix(table: pa.Table, names: Sequence[str]) -> np.ndarray:

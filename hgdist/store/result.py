@@ -2,15 +2,29 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from hgdist import files
-from hgdist.errors import DamageError
+from hgdist.errors import DamageError, StoreError
 
 KEY_LENGTH = 24
 IMAGE_SUFFIX = ".ome.zarr"
+
+_written: ContextVar[dict[str, bytes]] = ContextVar("written")
+
+
+@contextmanager
+def remembering_writes() -> Iterator[None]:
+    """What the block writes, it reads back from memory."""
+    token = _written.set({})
+    try:
+        yield
+    finally:
+        _written.reset(token)
 
 
 def key_of(*inputs: Any) -> str:
@@ -45,23 +59,35 @@ class Result:
         return "zarr.json" if self.url.endswith(IMAGE_SUFFIX) else "_done.json"
 
     def put(self, name: str, data: bytes, **facts: Any) -> Record:
-        files.write_bytes(f"{self.url}/{name}", data)
+        files.write_bytes(url := f"{self.url}/{name}", data)
+        _written.get({})[url] = data
         return Record({name: len(data)}, facts)
+
+    def put_all(self, objects: dict[str, bytes]) -> Record:
+        return Record.join(files.side_by_side(self.url, lambda named: self.put(*named), objects.items()))
 
     def get(self, name: str) -> bytes:
         try:
-            return files.read_bytes(f"{self.url}/{name}")
+            return _written.get({}).get(url := f"{self.url}/{name}") or files.read_bytes(url)
         except FileNotFoundError:
             raise self.damage(name, "is missing") from None
 
     def get_ranges(self, name: str, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:
+        if data := _written.get({}).get(url := f"{self.url}/{name}"):
+            return [memoryview(data)[start:end] for start, end in ranges]
         try:
-            return files.patiently(url := f"{self.url}/{name}", files.fetch_ranges, url, ranges)
+            return files.patiently(url, files.fetch_ranges, url, ranges)
         except FileNotFoundError:
             raise self.damage(name, "is missing") from None
 
     def damage(self, name: str, fault: str) -> DamageError:
         return DamageError(f"{self.url}/{name} {fault}. Run the command that made it again to repair it.", self.url)
+
+    def corruption(self, name: str) -> DamageError:
+        """Sizes do not show it, so the result is revoked, for the next run to make again."""
+        with suppress(StoreError), files.impatience():  # a reader may lack the right to write
+            self.revoke()
+        return self.damage(name, "is corrupt")
 
     def commit(self, parts: Iterable[Record], *, ome: dict[str, Any] | None = None) -> Record:
         """Declare the result whole. This comes last."""
@@ -73,15 +99,13 @@ class Result:
         return record
 
     def record(self) -> Record:
-        try:
-            document = json.loads(self.get(self.record_name))
-            return Record(**(document["attributes"]["hgdist"] if "attributes" in document else document))
-        except (ValueError, KeyError, TypeError):
-            raise self.damage(self.record_name, "cannot be read") from None
+        if (record := _parse(self.get(self.record_name))) is None:
+            raise self.corruption(self.record_name)
+        return record
 
     def find_record(self) -> Record | None:
         try:
-            return self.record()
+            return _parse(self.get(self.record_name))
         except DamageError:
             return None
 
@@ -96,3 +120,11 @@ class Result:
     def revoke(self) -> None:
         """Make the result count as absent."""
         files.remove([f"{self.url}/{self.record_name}"])
+
+
+def _parse(data: bytes) -> Record | None:
+    try:
+        document = json.loads(data)
+        return Record(**(document["attributes"]["hgdist"] if "attributes" in document else document))
+    except (ValueError, KeyError, TypeError):
+        return None

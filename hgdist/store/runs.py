@@ -47,6 +47,10 @@ class Entry:
     def is_measured(self) -> bool:
         return self.state in ("done", "excluded")
 
+    @property
+    def source_bytes(self) -> int:
+        return sum(size for _, size, _ in self.fingerprint)
+
 
 @dataclass
 class Run:

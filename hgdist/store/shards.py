@@ -4,7 +4,7 @@ A shard is its zstd chunks end to end, then an index of their places and its che
 can fetch many chunks at once, and can refuse a missing shard where zarr would fill it in.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import cv2
@@ -45,8 +45,8 @@ def array_metadata(shape: tuple[int, int], shard_px: int) -> dict[str, Any]:
 def encode_shard(rgb: np.ndarray, shard_px: int) -> bytes:
     index = np.full((shard_px // CHUNK_PX, shard_px // CHUNK_PX, 2), ABSENT, "<u8")
     planes = np.empty((3, CHUNK_PX, CHUNK_PX), np.uint8)
-    chunks, offset = [], 0
-    for box in Box.of(rgb.shape).tiles(CHUNK_PX):
+    chunks, offset, whole = [], 0, Box.of(rgb.shape)
+    for box in sorted(whole.tiles(CHUNK_PX), key=partial(_rim_first, whole)):
         height, width = box.shape
         if (height, width) != planes.shape[1:]:
             planes.fill(GLASS)
@@ -57,27 +57,42 @@ def encode_shard(rgb: np.ndarray, shard_px: int) -> bytes:
     return b"".join([*chunks, index.tobytes(), _checksum(index.tobytes())])
 
 
+def _rim_first(shard: Box, chunk: Box) -> tuple[int, int]:
+    """Clockwise round the rim, so that a neighbour's halo is one range of bytes. The rest follow row by row."""
+    sides = chunk.top == 0, chunk.right == shard.right, chunk.bottom == shard.bottom, chunk.left == 0, True
+    side = sides.index(True)
+    return side, (chunk.left, chunk.top, -chunk.left, -chunk.top, 0)[side]
+
+
 def read_shard(image: Result, name: str, *, size: int, shard_px: int, box: Box, out: np.ndarray) -> None:
     """Fill `out` with a box of one shard."""
     planes = np.empty((3, CHUNK_PX, CHUNK_PX), np.uint8)
-    index, cells = _read_index(image, name, size, shard_px // CHUNK_PX), list(box.cells(CHUNK_PX))
-    places = [index[cell.top // CHUNK_PX, cell.left // CHUNK_PX].tolist() for cell in cells]
+    cells, side = list(box.cells(CHUNK_PX)), shard_px // CHUNK_PX
+    if side == 1:  # all that comes before its index is its one chunk
+        places = [[0, size - _index_bytes(side)]]
+    else:
+        index = _read_index(image, name, size, side)
+        places = [index[cell.top // CHUNK_PX, cell.left // CHUNK_PX].tolist() for cell in cells]
     chunks = image.get_ranges(name, [(offset, offset + length) for offset, length in places])
     for cell, chunk in zip(cells, chunks, strict=True):
         try:
             CODEC.decode(chunk, planes)
         except (RuntimeError, ValueError):
-            raise image.damage(name, "is corrupt") from None
+            raise image.corruption(name) from None
         part = cell.clip(box)
         cv2.merge([plane[part.within(cell).slices] for plane in planes], out[part.within(box).slices])
 
 
 @lru_cache(maxsize=256)
 def _read_index(image: Result, name: str, size: int, side: int) -> np.ndarray:
-    data = bytes(image.get_ranges(name, [(size - side * side * 16 - 4, size)])[0])
-    if len(data) != side * side * 16 + 4 or _checksum(data[:-4]) != data[-4:]:
-        raise image.damage(name, "is corrupt")
+    data = bytes(image.get_ranges(name, [(size - _index_bytes(side), size)])[0])
+    if len(data) != _index_bytes(side) or _checksum(data[:-4]) != data[-4:]:
+        raise image.corruption(name)
     return np.frombuffer(data[:-4], "<u8").reshape(side, side, 2)
+
+
+def _index_bytes(side: int) -> int:
+    return side * side * 16 + 4
 
 
 def _checksum(data: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """The results of many slides as one Dask DataFrame."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hgdist import files
 from hgdist.features.moments import finalise
 from hgdist.store.parquet import WHOLE, as_matrix, read_part
 from hgdist.store.result import Result
@@ -53,10 +53,8 @@ def read_table(
             for group in groups
         ]
 
-    with ThreadPoolExecutor(8) as pool:
-        sources = [
-            source for found in pool.map(sources_of, [e for e in entries if name in e.results]) for source in found
-        ]
+    by_slide = files.side_by_side(store.url, sources_of, [entry for entry in entries if name in entry.results])
+    sources = [source for found in by_slide for source in found]
     if not sources:
         return dd.from_pandas(pd.DataFrame({"slide": [], "patient": []}, dtype="str"), npartitions=1)
     first = sources[0]
@@ -100,23 +98,25 @@ def _batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T
 
 
 def _read_sources(sources: list[Source], outlines: bool) -> pd.DataFrame:
-    tables = []
-    for source in sources:
-        for name in source.names:
-            table = read_part(source.result, name)
-            for result in source.joined:
-                features = read_part(result, name)
-                places = np.full(len(table), -1)
-                places[features["row"].to_numpy()] = np.arange(len(features))
-                features = features.drop_columns("row").take(pa.array(places, mask=places < 0))
-                table = pa.table(table.columns + features.columns, table.column_names + features.column_names)
-            if "outline" in table.column_names and not outlines:
-                table = table.drop_columns("outline")
-            owners = [pa.repeat(text, len(table)) for text in (source.slide, source.patient)]
-            tables.append(table.add_column(0, "slide", owners[0]).add_column(1, "patient", owners[1]))
+    parts = [(source, name) for source in sources for name in source.names]
+    tables = files.side_by_side(sources[0].result.url, lambda part: _read_rows(*part, outlines), parts)
     # Dask would turn a column of Python objects into text.
     keep_lists = {pa.list_(pa.field("element", pa.float32())): pd.ArrowDtype(pa.list_(pa.float32()))}.get
     return pa.concat_tables(tables).to_pandas(use_threads=False, types_mapper=keep_lists)
+
+
+def _read_rows(source: Source, name: str, outlines: bool) -> pa.Table:
+    table = read_part(source.result, name)
+    for result in source.joined:
+        features = read_part(result, name)
+        places = np.full(len(table), -1)
+        places[features["row"].to_numpy()] = np.arange(len(features))
+        features = features.drop_columns("row").take(pa.array(places, mask=places < 0))
+        table = pa.table(table.columns + features.columns, table.column_names + features.column_names)
+    if "outline" in table.column_names and not outlines:
+        table = table.drop_columns("outline")
+    slide, patient = (pa.repeat(text, len(table)) for text in (source.slide, source.patient))
+    return table.add_column(0, "slide", slide).add_column(1, "patient", patient)
 
 
 def _pool_cases(cases: list[tuple[str, str, list[Result]]], statistics: tuple[str, ...]) -> pd.DataFrame:

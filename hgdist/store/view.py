@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hgdist.errors import InputError
-from hgdist.store.history import current_entries, valid_history
+from hgdist.store.history import current_entries, furthest_entries, valid_history
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry, Run
 from hgdist.store.slide import StoredSlide
@@ -68,10 +68,10 @@ class View:
 
     def slide(self, id: str) -> StoredSlide:
         """A slide as it was last measured or, if its file was never measured, as it was last ingested."""
-        found = [(run, entry) for run, entry in valid_history(self.runs) if entry.slide == id]
-        if not found:
+        found = furthest_entries(valid_history(self.runs))
+        if id not in found:
             raise InputError(f"{self.store.url} has no slide {id!r}. `hgdist status` lists its slides.")
-        run, entry = ([(run, entry) for run, entry in found if run.about["stages"]] or found)[-1]
+        run, entry = found[id]
         return StoredSlide(self.store, entry, run.about["stages"])
 
 

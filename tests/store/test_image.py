@@ -63,7 +63,7 @@ def test_a_damaged_shard_is_never_read_as_pixels(stored, tmp_path, fault):
     shard.unlink() if fault == "deleted" else shard.write_bytes(data if fault == "flipped" else data[:-100])
     with pytest.raises(DamageError):
         image.read_level(0, Box(0, 0, 10, 10))
-    assert (image.result.verify() is None) == (fault != "flipped")
+    assert image.result.verify() is None
 
 
 @pytest.mark.parametrize("mpp", [0.3, 0.52, 0.8, 1.0])
