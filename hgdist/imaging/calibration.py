@@ -75,7 +75,9 @@ def nuclear_threshold(values: np.ndarray, least_contrast: float) -> float:
 
 
 def otsu(values: np.ndarray) -> float:
-    """The threshold that best splits values in two."""
+    """The threshold that best splits values in two, or their value if they are all the same."""
+    if not np.ptp(values):
+        return float(values[0])
     counts, edges = np.histogram(values, 256)
     below, sums = counts.cumsum(), (counts * edges[1:]).cumsum()
     spread = (sums[-1] * below / below[-1] - sums) ** 2 / np.maximum(below * (below[-1] - below), 1)

@@ -19,7 +19,7 @@ from hgdist.settings.profile import ProfileSettings
 
 __all__ = ["PROFILE_VERSION", "SAMPLE_MPP", "Profile", "profile_slide", "split_pieces"]
 
-PROFILE_VERSION = 4
+PROFILE_VERSION = 5
 SAMPLE_MPP = 1.0
 SAMPLE_BOXES = 32
 SAMPLE_SIDE_PX = 256

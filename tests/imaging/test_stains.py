@@ -87,6 +87,15 @@ def test_ihc_is_never_normalised_and_each_stain_is_flagged_in_the_other_study():
 def test_otsu_equals_scikit_image():
     values = np.random.default_rng(0).normal(np.repeat([0, 3], [3000, 1000]))
     assert otsu(values) == pytest.approx(threshold_otsu(values), abs=np.ptp(values) / 256)
+    assert otsu(np.full(9, 0.25)) == threshold_otsu(np.full(9, 0.25))
+
+
+@pytest.mark.parametrize(("stain", "colour"), [("he", PINK), ("ihc", BROWN)])
+def test_tissue_without_hematoxylin_lies_below_the_nuclear_threshold(stain, colour):
+    stroma = amounts()[1].clip(0.3)
+    rgb = render(0 * stroma, np.pad(stroma[200:600, 200:600], 200), colours=(BLUE, colour), noise=0.5)
+    profile = profile_of(rgb, stain=stain)
+    assert darkness(rgb, profile).max() < profile.darkness_threshold
 
 
 @pytest.mark.parametrize("settings", [{}, PAPER])
