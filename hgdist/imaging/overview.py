@@ -9,8 +9,8 @@ from hgdist.imaging.geometry import Box
 from hgdist.imaging.pyramid import Pyramid
 from hgdist.imaging.resample import halve
 
+# The slide is read twice as fine as this, where the grain of pale tissue still shows.
 OVERVIEW_MPP = 8.0
-# The slide is read twice as fine as that, where the grain of pale tissue still shows.
 BLOCK_PX = 2048
 MARGIN_PX = 4
 _DENSITY = np.log10(255 / np.maximum(np.arange(256), 16)).astype(np.float32)
@@ -18,7 +18,7 @@ _DENSITY = np.log10(255 / np.maximum(np.arange(256), 16)).astype(np.float32)
 
 @dataclass(frozen=True)
 class Overview:
-    """Byte pictures at OVERVIEW_MPP."""
+    """Byte pictures at OVERVIEW_MPP: the colour, and the two kinds of `detail`."""
 
     rgb: np.ndarray
     fine: np.ndarray

@@ -61,7 +61,8 @@ def normalise(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
     if not profile.normalises:
         return rgb
     stains = profile.stains
-    return recolour(rgb, stains.glass, np.linalg.inv(stains.basis) * stains.gains @ STANDARD.basis)
+    matrix = np.linalg.inv(stains.basis) * stains.gains @ STANDARD.basis
+    return _recolour(_flat(rgb), _tables(stains.glass, matrix), _LIGHT).reshape(rgb.shape)
 
 
 def hematoxylin(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
@@ -70,7 +71,7 @@ def hematoxylin(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
     For raw pixels give the slide's profile; for pixels from `normalise` give `profile.normalised`. Both agree.
     """
     weights = np.linalg.inv(profile.stains.basis)[:, 0] * (profile.stains.gains[0] if profile.normalises else 1)
-    return _project(_flat(rgb), _tables(profile.glass, weights[:, None])[0]).reshape(rgb.shape[:-1])
+    return _weigh(rgb, profile.glass, weights)
 
 
 def darkness(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
@@ -78,12 +79,12 @@ def darkness(rgb: np.ndarray, profile: "Profile") -> np.ndarray:
 
     For hues from cyan to blue it is -log(V^0.4 (1 - S)) of HSV; towards red it falls to zero and is held there.
     """
-    return _project(_flat(rgb), _tables(profile.glass, DARKNESS[:, None])[0]).reshape(rgb.shape[:-1])
+    return _weigh(rgb, profile.glass, DARKNESS)
 
 
-def recolour(rgb: np.ndarray, glass: Triple, matrix: np.ndarray) -> np.ndarray:
-    """Multiply each pixel's densities by a matrix, and show the result on the standard glass."""
-    return _recolour(_flat(rgb), _tables(glass, matrix), _LIGHT).reshape(rgb.shape)
+def _weigh(rgb: np.ndarray, glass: Triple, weights: np.ndarray) -> np.ndarray:
+    """The weighted sum of each pixel's three densities, never negative."""
+    return _project(_flat(rgb), _tables(glass, weights[:, None])[0]).reshape(rgb.shape[:-1])
 
 
 def _flat(rgb: np.ndarray) -> np.ndarray:
@@ -96,7 +97,7 @@ def _tables(glass: Triple, matrix: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.rint(matrix.T[:, :, None] * levels * STEPS), np.int32)
 
 
-# The level for each density from -1 up.
+# The level on the standard glass for each density from -1 up.
 _LIGHT = np.rint(STANDARD.glass[0] * 10 ** -(np.arange(-STEPS, DENSEST * STEPS) / STEPS)).clip(0, 255).astype(np.uint8)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from hgdist.imaging.geometry import Mask
 from hgdist.imaging.overview import OVERVIEW_MPP, Overview, detail_level
+from hgdist.imaging.quality import DIMMEST_GLASS
 from hgdist.imaging.stains import Triple
 from hgdist.settings.profile import ProfileSettings
 
-GLASS_MIN_LEVEL = 130
 GLASS_MAX_SATURATION = 0.15
 GLASS_MIN_PIXELS = 12
 USUAL_GLASS = 235
@@ -56,9 +56,8 @@ def brightest(pixels: np.ndarray, floor: int) -> Triple:
     return tuple(np.maximum(np.percentile(pixels, 99.9, axis=0), floor).tolist())
 
 
-def split_pieces(tissue: Mask, settings: ProfileSettings | None = None) -> np.ndarray:
+def split_pieces(tissue: Mask, settings: ProfileSettings) -> np.ndarray:
     """An int32 picture on the mask's grid: 0 off tissue, and 1 to n for the separate pieces."""
-    settings = settings or ProfileSettings.model_validate({})
     groups, areas, _ = _parts(_morph(tissue.pixels, cv2.MORPH_DILATE, settings.piece_gap_um, tissue.mpp))
     large = np.bincount(groups[tissue.pixels], minlength=len(areas)) * tissue.mpp**2 > settings.min_piece_mm2 * 1e6
     if not large.any():
@@ -70,7 +69,7 @@ def _glass(rgb: np.ndarray, smooth: np.ndarray) -> Triple | None:
     step = int(np.sqrt(smooth.size / 250_000)) + 1
     pixels = rgb[::step, ::step][smooth[::step, ::step]]
     low, high = pixels.min(axis=1), pixels.max(axis=1)
-    clear = (low >= GLASS_MIN_LEVEL) & (low >= high * (1 - GLASS_MAX_SATURATION))
+    clear = (low >= DIMMEST_GLASS) & (low >= high * (1 - GLASS_MAX_SATURATION))
     # Scanners fill what they skipped with one flat colour, mostly white, which says nothing of the glass.
     scanned = clear & (low < 255)
     chosen = pixels[scanned if scanned.sum() > 0.05 * clear.sum() else clear]

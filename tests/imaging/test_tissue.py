@@ -5,8 +5,9 @@ import pytest
 from hgdist.errors import SlideError
 from hgdist.imaging import overview
 from hgdist.imaging.geometry import Mask
-from hgdist.imaging.profile import split_pieces
 from hgdist.imaging.pyramid import Pyramid
+from hgdist.imaging.tissue import split_pieces
+from hgdist.settings.profile import ProfileSettings
 from tests.benchmarks.bench_segmenters import read
 from tests.imaging.pictures import BLUE, BROWN, GLASS, amounts, profile_of, render, section, share
 
@@ -118,11 +119,12 @@ def test_a_control_is_another_piece_and_fragments_and_crumbs_are_not():
     pixels = np.zeros((200, 400), bool)
     pixels[20:100, 20:100] = pixels[105:180, 20:100] = pixels[50:53, 160:163] = pixels[50:120, 300:370] = True
     expected = np.where(np.arange(400) < 250, 1, 2) * pixels
-    pieces = split_pieces(Mask(pixels, 8.0))
+    settings = ProfileSettings()
+    pieces = split_pieces(Mask(pixels, 8.0), settings)
     np.testing.assert_array_equal(pieces, expected)
     assert pieces.dtype == np.int32
-    assert split_pieces(Mask(np.eye(3, dtype=bool), 8.0)).tolist() == np.eye(3).tolist()
-    assert not split_pieces(Mask(np.zeros((5, 5), bool), 8.0)).any()
+    assert split_pieces(Mask(np.eye(3, dtype=bool), 8.0), settings).tolist() == np.eye(3).tolist()
+    assert not split_pieces(Mask(np.zeros((5, 5), bool), 8.0), settings).any()
 
 
 @pytest.mark.parametrize(("folder", "mpp"), [("tcga-grade", 0.5), ("nuclei/monuseg", 0.25), ("nuclei/tnbc", 0.25)])
