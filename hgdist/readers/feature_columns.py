@@ -9,8 +9,8 @@ import pandas as pd
 
 from hgdist.errors import InputError
 from hgdist.readers.columns import USUAL_HEADERS, could_be, describe_choice, find_column, fold, sample
-from hgdist.readers.sheet import Sheet
-from hgdist.readers.spelling import is_unknown
+from hgdist.readers.sheet import Sheet, look_up
+from hgdist.readers.spelling import is_unknown, spell_label
 from hgdist.readers.tables import NUMBER
 
 PLACES = ("x_um", "y_um", "size_um", "piece")
@@ -41,8 +41,13 @@ def split_features(sheet: Sheet, patterns: Sequence[str], *, others: Collection[
     numbers = _read_numbers(sheet, chosen + places, delimiter, insist=bool(patterns))
     sheet.frame = sheet.frame.assign(**{header: numbers.pop(header) for header in places if header in numbers})
     if not patterns:
-        labels = sheet.column(find_column(sheet.frame.columns, sheet.label) or "")
-        numbers = {name: values for name, values in numbers.items() if not _gives_away(values, labels)}
+        typed = sheet.column(find_column(sheet.frame.columns, sheet.label) or "")
+        classes = look_up(typed, spell_label(sheet.label, typed).classes)
+        numbers = {
+            name: values
+            for name, values in numbers.items()
+            if not (_gives_away(values, typed) or _gives_away(values, classes))
+        }
         if unused := [header for header in free if header not in numbers]:
             sheet.notes.append(f"These columns are not used as features: {sample(unused, 20)}.")
     if not numbers and not sheet.problems:
@@ -70,9 +75,10 @@ def _may_measure(header: str) -> bool:
 
 def _gives_away(values: np.ndarray, labels: pd.Series) -> bool:
     """Whether a column only numbers the rows, which are often sorted by class, or is the label under a code."""
-    if len(values) < 8 or not np.array_equal(values, np.round(values)):
+    given = ~np.isnan(values)
+    if given.sum() < 8 or (values[given] % 1).any():
         return False
-    pairs = {(value, label) for value, label in zip(values, labels, strict=True) if not is_unknown(label)}
+    pairs = {(value, label) for value, label in zip(values[given], labels[given], strict=True) if not is_unknown(label)}
     recoded = 1 < len(pairs) == len({value for value, _ in pairs}) == len({label for _, label in pairs})
     return recoded or bool((np.diff(values) == 1).all())
 

@@ -53,6 +53,12 @@ def test_only_measurements_become_features(frame, read):
         assert "serial, code, note" in table.notes[0]
 
 
+@pytest.mark.parametrize(("label", "code"), [("", np.nan), ("DCIS", np.nan), ("dcis", 1)])
+def test_the_label_under_a_code_is_no_feature_though_a_row_is_blank_or_spelt_otherwise(frame, label, code):
+    coded = frame.assign(diagnosis=[*frame.diagnosis[:9], label], code=[0] * 4 + [1] * 5 + [code])
+    assert list(read_feature_table(coded, DCIS).features) == ["Mean_area", "Mean_flat", "SD_area"]
+
+
 def test_joined_columns_are_not_features_and_rows_stay_aligned(frame):
     clinical = pd.DataFrame({"patient": [1, 2, 3, 4], "age": [50, 60, 70, 80], "er": ["neg", "pos", "pos", "neg"]})
     table = read_feature_table(frame, DCIS, labels=clinical, where=["er=pos"])
