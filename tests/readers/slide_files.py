@@ -188,6 +188,40 @@ def mirax(path, data=RGB, kind="BRIGHTFIELD"):
     return path
 
 
+def czi(path, data=RGB):
+    """Uncompressed 128-pixel tiles, with a thumbnail among them."""
+    stream = bytearray(544)
+
+    def append(name, content):
+        start = len(stream)
+        stream.extend(struct.pack("<16s2q", name, len(content), len(content)) + content)
+        return start
+
+    entries = []
+    for number, tile in enumerate(Box.of(data.shape).tiles(128)):
+        if number == 2:
+            thumbnail = imagecodecs.jpeg8_encode(RGB)
+            attachment = struct.pack("<12sq20x8s80s", b"A1", len(stream), b"JPG", b"Thumbnail")
+            append(b"ZISRAWATTACH", struct.pack("<i12x240s", len(thumbnail), attachment) + thumbnail)
+        axes = [(b"X", tile.left, tile.shape[1]), (b"Y", tile.top, tile.shape[0]), (b"M", number, 1)]
+        entry = struct.pack("<2siq14xi", b"DV", 3, len(stream), len(axes))  # 3 is BGR in 24 bits
+        entries.append(entry + b"".join(struct.pack("<4s2i4xi", axis, at, size, size) for axis, at, size in axes))
+        pixels = data[tile.slices][..., ::-1].tobytes()
+        append(b"ZISRAWSUBBLOCK", struct.pack("<8xq240s", len(pixels), entries[-1]) + pixels)
+    size = f"<SizeX>{data.shape[1]}</SizeX><SizeY>{data.shape[0]}</SizeY>"
+    scale = "".join(f'<Distance Id="{axis}"><Value>5E-07</Value></Distance>' for axis in "XY")
+    facts = f"<Information><Image>{size}</Image></Information><Scaling><Items>{scale}</Items></Scaling>"
+    xml = f"<ImageDocument><Metadata>{facts}</Metadata></ImageDocument>".encode()
+    places = (
+        append(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries)),
+        append(b"ZISRAWMETADATA", struct.pack("<i252x", len(xml)) + xml),
+        append(b"ZISRAWATTDIR", struct.pack("<i252x", 1) + attachment),
+    )
+    struct.pack_into("<16s2qi48x2q4xq", stream, 0, b"ZISRAWFILE", 512, 512, 1, *places)
+    path.write_bytes(stream)
+    return path
+
+
 def wide_gamut_profile():
     return imagecodecs.cms_profile("adobergb")
 
@@ -213,6 +247,7 @@ KINDS = {
     "rgb.ome.tif": (lambda path: ome_tiff(path, compression="zlib"), True),
     "pages.ome.tif": (lambda path: ome_tiff(path, RGB.transpose(2, 0, 1), axes="CYX"), True),
     "plain.png": (image, True),
+    "raw.czi": (czi, True),
     "33005.svs": (j2k_svs, True),
     "0.4.ome.zarr": (lambda path: ome_zarr(path, axes="tczyx", version="0.4"), True),
     "0.5.ome.zarr": (lambda path: ome_zarr(path, chunks=(3, 32, 32), shards=(3, 128, 128)), True),

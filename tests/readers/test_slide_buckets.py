@@ -90,13 +90,13 @@ def test_a_tiled_tiff_takes_few_requests_and_its_header_is_read_once(tmp_path, b
     assert traffic.bytes < path.stat().st_size / 7
 
 
-@pytest.mark.parametrize("name", ["a.mrxs", "a.scn", "a.dcm"])
+@pytest.mark.parametrize("name", ["a.mrxs", "a.scn", "a.czi", "a.dcm"])
 def test_other_formats_are_copied_once_and_the_copy_is_removed(tmp_path, data, bucket, traffic, scratch, name):
     path = tmp_path / (AWKWARD + name)
     if name == "a.dcm":
         shutil.copyfile(data / "formats" / "multi_frame_jpeg_camelyon_challenge_image.dcm", path)
     else:
-        {"a.mrxs": files.mirax, "a.scn": files.leica}[name](path, NOISE)
+        {"a.mrxs": files.mirax, "a.scn": files.leica, "a.czi": files.czi}[name](path, NOISE)
     url, size = upload(path, bucket), sum(size for _, size, _ in fingerprint(path))
     header, overhead = read_header(url), 400_000
     assert (header.by_range, header.mpp, header.bounds_px) == (
@@ -128,8 +128,10 @@ def test_faults_of_a_slide_in_a_bucket_are_its_own_and_leave_no_copy(tmp_path, b
     write_bytes(f"{bucket}/empty.svs", b"")
     write_bytes(f"{bucket}/cut.svs", files.svs(tmp_path / "a.svs").read_bytes()[:4000])
     write_bytes(f"{bucket}/alone.mrxs", b"preview")
+    write_bytes(f"{bucket}/cut.czi", files.czi(tmp_path / "a.czi").read_bytes()[:4000])
     causes = {"page.czi": "no slide format", "empty.svs": "empty", "cut.svs": "truncated", "alone.mrxs": "folder"}
-    for name, cause in (causes | {"absent.svs": "no such file", "absent.zarr": "no OME-Zarr"}).items():
+    causes |= {"cut.czi": "truncated", "absent.svs": "no such file", "absent.zarr": "no OME-Zarr"}
+    for name, cause in causes.items():
         with pytest.raises(SlideError, match=cause):
             read(f"{bucket}/{name}")
     assert not any(scratch.iterdir())

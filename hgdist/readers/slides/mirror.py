@@ -8,7 +8,9 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
+from hgdist.errors import SlideError
 from hgdist.files import REQUEST_BYTES, redact
 from hgdist.readers.slides.access import File, Span, open_file, read_ranges, scratch_faults
 from hgdist.readers.slides.members import suffix
@@ -58,6 +60,9 @@ def find_pixels(files: tuple[File, ...]) -> dict[str, Sequence[Span]]:
     if suffix(files[0].url) == ".mrxs":
         with suppress(configparser.Error, struct.error, LookupError):  # OpenSlide will say what is wrong
             return _mirax_pixels(files)
+    if suffix(files[0].url) == ".czi":
+        with suppress(struct.error, SlideError):
+            return {files[0].url: _czi_pixels(files[0])}
     return {}
 
 
@@ -68,6 +73,29 @@ def _dicom_pixels(file: File) -> list[Span]:
         dcmread(stream, stop_before_pixels=True)  # type: ignore[arg-type]
         return [(stream.tell() + DICOM_MARGIN_BYTES, file.size)]
     return []
+
+
+def _czi_pixels(file: File) -> list[Span]:
+    """A CZI is a run of segments. The first says where the metadata and the lists of tiles and attachments are."""
+
+    def segment(start: int) -> memoryview:
+        [size] = struct.unpack("<16xQ8x", read_ranges(file, [(start, start + 32)])[0])
+        return read_ranges(file, [(start + 32, start + 32 + size)])[0]
+
+    if read_ranges(file, [(0, 10)])[0] != b"ZISRAWFILE":
+        return []
+    tiles_at, metadata_at, attachments_at = struct.unpack_from("<52x2Q4xQ", segment(0))
+    kept = {0, tiles_at, metadata_at, attachments_at, file.size}
+    if attachments_at:
+        listed = segment(attachments_at)
+        [count] = struct.unpack_from("<I", listed)
+        kept |= {struct.unpack_from("<12xQ", listed, 256 + 128 * number)[0] for number in range(count)}
+    listed, entry, tiles = segment(tiles_at), 128, set()
+    for _ in range(*struct.unpack_from("<I", listed)):
+        start, dimensions = struct.unpack_from("<6xQ14xI", listed, entry)
+        tiles.add(start)
+        entry += 32 + 20 * dimensions
+    return [(start, end) for start, end in pairwise(sorted(tiles | kept)) if start not in kept]
 
 
 def _mirax_pixels(files: tuple[File, ...]) -> dict[str, Sequence[Span]]:
