@@ -118,7 +118,7 @@ def keep_where(sheet: Sheet, conditions: Sequence[str]) -> None:
 
 def spell_labels(sheet: Sheet, *, labelled: bool) -> pd.Series:
     """Give the label, and a grade beside it, one spelling a class. Returns what is wrong with each row's label."""
-    faults = sheet.column("")
+    faults = pd.Series("", index=sheet.frame.index, dtype=object)
     for name in dict.fromkeys(["grade", sheet.label]):
         if (header := find_column(sheet.frame.columns, name)) is None:
             continue

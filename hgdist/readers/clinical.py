@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from hgdist.errors import InputError
-from hgdist.readers.columns import could_be, find_column, fold, sample
+from hgdist.readers.columns import find_column, fold, roles_in, sample
 from hgdist.readers.sheet import Sheet, convert, fill, look_up
 from hgdist.readers.spelling import is_unknown, meaning
 from hgdist.readers.tables import Table, TableSource, read_table
@@ -13,11 +13,10 @@ from hgdist.settings.cohort import Columns
 
 
 def read_clinical(source: TableSource, columns: Columns) -> Table:
-    named = columns.labels_patient or columns.patient
+    named = {"patient": columns.labels_patient or columns.patient, "case": columns.case}
 
     def score(header: Sequence[str]) -> int:
-        has_patient = any(could_be(cell, "patient", named) or could_be(cell, "case", columns.case) for cell in header)
-        return int(has_patient)
+        return int(any(roles_in(header, named)))
 
     needs = "a patient column (name another header with --set columns.labels_patient=HEADER)"
     return read_table(source, score=score, needs=needs, sheet=columns.sheet)
@@ -27,19 +26,15 @@ def join_clinical(sheet: Sheet, table: Table, columns: Columns, *, needed: Colle
     """Add the table's columns. Where its rows disagree, that is a problem in a needed column and a blank in others."""
     named = {role: getattr(columns, role) for role in ("patient", "case", "site")}
     named = {role: name and find_column(table.frame.columns, name) for role, name in named.items()}
-    clinical = Sheet(
-        table, named | ({"patient": columns.labels_patient} if columns.labels_patient else {}), sheet.label
-    )
+    named["patient"] = columns.labels_patient or named["patient"]
+    clinical = Sheet(table, named, sheet.label)
     ours, theirs = _keys(sheet, clinical)
     _check_overlap(sheet, clinical, ours, theirs)
     clinical.frame, theirs = clinical.frame[theirs.isin(ours)], theirs[theirs.isin(ours)]
     for header in [name for name in clinical.frame if fold(name) not in ("patient", "case", "slide", "id", "roi")]:
         name = find_column(sheet.frame.columns, header) or header
         matters = fold(name) in map(fold, needed)
-        given: dict[str, dict[str, tuple[str, str]]] = {key: {} for key in theirs}
-        for key, (row, cell) in zip(theirs, clinical.column(header).items(), strict=True):
-            if not is_unknown(cell):
-                given[key].setdefault(meaning(name, cell), (cell, str(row)))
+        given = _values_by_key(theirs, clinical.column(header), name)
         for key, values in given.items():
             if matters and len(values) > 1:
                 found = " and ".join(f"{cell} in {row}" for cell, row in values.values())
@@ -53,6 +48,15 @@ def join_clinical(sheet: Sheet, table: Table, columns: Columns, *, needed: Colle
         sheet.frame[name] = fill(typed, joined)
 
 
+def _values_by_key(keys: pd.Series, cells: pd.Series, name: str) -> dict[str, dict[str, tuple[str, str]]]:
+    """For each key, the first cell and row that give each distinct value."""
+    given: dict[str, dict[str, tuple[str, str]]] = {key: {} for key in keys}
+    for key, (row, cell) in zip(keys, cells.items(), strict=True):
+        if not is_unknown(cell):
+            given[key].setdefault(meaning(name, cell), (cell, str(row)))
+    return given
+
+
 def _keys(sheet: Sheet, clinical: Sheet) -> tuple[pd.Series, pd.Series]:
     """The key of each row on both sides: the patient, with the case where both tables name the same ones."""
     patients, cases = sheet.column("patient"), sheet.column("case")
@@ -61,9 +65,8 @@ def _keys(sheet: Sheet, clinical: Sheet) -> tuple[pd.Series, pd.Series]:
     if "patient" not in clinical.frame:
         return cases if by_case else patients, their_cases
     if by_case:
-        return (patients + "/" + cases).str.removesuffix("/"), (their_patients + "/" + their_cases).str.removesuffix(
-            "/"
-        )
+        ours, theirs = patients + "/" + cases, their_patients + "/" + their_cases
+        return ours.str.removesuffix("/"), theirs.str.removesuffix("/")
     return patients, their_patients
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from hgdist.errors import InputError
 from hgdist.readers import cases, locations, slide_rows
 from hgdist.readers.clinical import join_clinical, read_clinical
-from hgdist.readers.columns import could_be, roles_named
+from hgdist.readers.columns import roles_in, roles_named
 from hgdist.readers.feature_columns import PLACES, split_features
 from hgdist.readers.sheet import Sheet, convert, fill
 from hgdist.readers.tables import MAX_ROWS, TABLE_SUFFIXES, Table, TableSource, read_table
@@ -115,8 +115,7 @@ def read_feature_table(
     named = roles_named(settings.columns)
 
     def score(header: Sequence[str]) -> int:
-        wanted = named | {settings.label: None}
-        return sum(any(could_be(cell, role, name) for cell in header) for role, name in wanted.items())
+        return len(roles_in(header, named | {settings.label: None}))
 
     needs = f"a patient column or the label {settings.label!r} (name another with --label)"
     table = read_table(source, score=score, needs=needs, sheet=settings.columns.sheet)
@@ -137,6 +136,18 @@ def read_feature_table(
     return FeatureTable(_finish(sheet), features, tuple(sheet.notes), _left_out(sheet))
 
 
+def read_slide_table(source: TableSource, settings: Settings) -> Table:
+    """A cohort's table as it was typed. No slide is looked for."""
+    columns = settings.columns
+
+    def score(header: Sequence[str]) -> int:
+        found = roles_in(header, roles_named(columns) | {settings.label: None})
+        return len(found) if "slide" in found else 0
+
+    needs = f"a column {columns.slide or 'slide'!r} (name another header with --set columns.slide=HEADER)"
+    return read_table(source, score=score, needs=needs, sheet=columns.sheet)
+
+
 def _open(source: CohortSource, settings: Settings) -> _Request:
     columns = settings.columns
     if isinstance(source, Cohort):
@@ -149,22 +160,16 @@ def _open(source: CohortSource, settings: Settings) -> _Request:
         if len(urls) > 1:
             raise InputError("Give one table, or any number of slides and folders. Join a second table with --labels.")
         source = urls[0]
-
-    def score(header: Sequence[str]) -> int:
-        wanted = roles_named(columns) | {settings.label: None}
-        found = [role for role, name in wanted.items() if any(could_be(cell, role, name) for cell in header)]
-        return len(found) if "slide" in found else 0
-
-    needs = f"a column {columns.slide or 'slide'!r} (name another header with --set columns.slide=HEADER)"
-    return _Request(read_table(source, score=score, needs=needs, sheet=columns.sheet), columns)
+    return _Request(read_slide_table(source, settings), columns)
 
 
 def _list_slides(urls: list[str]) -> Table:
     from hgdist.readers.slides import SLIDE_SUFFIXES, distinct_slides
+    from hgdist.readers.slides.members import is_zarr
 
     slides = []
     for url in urls:
-        if url.lower().endswith(SLIDE_SUFFIXES) or not locations.is_folder(url):
+        if url.lower().endswith(SLIDE_SUFFIXES) or is_zarr(url) or not locations.is_folder(url):
             slides.append(url)
         elif found := locations.find_slides(url, SLIDE_SUFFIXES):
             slides += distinct_slides(found)

@@ -1,7 +1,7 @@
 """Matching a table's headers to the columns that hgdist knows."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from hgdist.errors import InputError
@@ -32,6 +32,11 @@ def could_be(header: str, role: str, named: str | None) -> bool:
     """Whether a header is the one named for a role, or one of its usual ones."""
     key = fold(header)
     return key == fold(named or role) or bool(role in USUAL_HEADERS and re.fullmatch(USUAL_HEADERS[role], key))
+
+
+def roles_in(header: Sequence[str], named: Mapping[str, str | None]) -> list[str]:
+    """Those of the roles that some cell of a header row could have."""
+    return [role for role, name in named.items() if any(could_be(cell, role, name) for cell in header)]
 
 
 def find_column(headers: Iterable[str], name: str) -> str | None:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -12,14 +12,14 @@ from hgdist.errors import SlideError
 from hgdist.readers.annotations import MAX_VERTICES, Drawing, Outline, parse_drawing
 from hgdist.readers.columns import sample
 from hgdist.readers.locations import read_limited
-from hgdist.settings.cohort import Regions as RegionSettings
+from hgdist.settings.cohort import Regions
 
 MAX_MB = 128
 UNCLASSIFIED = "unclassified"
 
 
 @dataclass(frozen=True)
-class Regions:
+class Selection:
     shape: BaseGeometry
     """A valid polygon or multipolygon within the slide, in µm from its top-left corner."""
     skipped: int
@@ -28,16 +28,15 @@ class Regions:
 
 def read_regions(
     url: str,
-    settings: RegionSettings,
+    settings: Regions,
     *,
     mpp: float,
     extent_um: tuple[float, float],
     bounds_px: tuple[int, int] = (0, 0),
-) -> Regions:
+) -> Selection:
     """The union of a file's regions of the chosen classes, for a slide of this scale, height and width."""
     drawing = _read_drawing(url)
-    drawn = [outline for outline in drawing.outlines if not outline.detection]
-    areas = [(outline, _repair(outline)) for outline in drawn or drawing.outlines]
+    areas = [(outline, _repair(outline)) for outline in drawing.outlines]
     skipped = sum(area.is_empty for _, area in areas)
     areas = [(outline, area) for outline, area in areas if not area.is_empty]
     if not areas:
@@ -51,10 +50,11 @@ def read_regions(
     offset = np.array(bounds_px if drawing.program == "QuPath" else (0, 0))
     slide = shapely.box(*-offset, *(np.array(extent_um[::-1]) / mpp - offset))
     shape = _combine(areas, settings, slide, url)
-    return Regions(shapely.transform(shape, lambda xy: (xy + offset) * mpp).normalize(), skipped)
+    return Selection(shapely.transform(shape, lambda xy: (xy + offset) * mpp).normalize(), skipped)
 
 
 def _read_drawing(url: str) -> Drawing:
+    """A file's drawn outlines or, if it has none, its detections."""
     data = read_limited(url, MAX_MB, SlideError)
     try:
         drawing = parse_drawing(data)
@@ -66,7 +66,7 @@ def _read_drawing(url: str) -> Drawing:
     drawn = [outline for outline in drawing.outlines if not outline.detection] or drawing.outlines
     if sum(len(ring) for outline in drawn for rings in outline.polygons for ring in rings) > MAX_VERTICES:
         raise SlideError(f"{url} has more than the limit of {MAX_VERTICES:,} vertices. Simplify its outlines.")
-    return drawing
+    return replace(drawing, outlines=drawn)
 
 
 def _repair(outline: Outline) -> BaseGeometry:
@@ -80,7 +80,7 @@ def _repair(outline: Outline) -> BaseGeometry:
 
 
 def _combine(
-    areas: list[tuple[Outline, BaseGeometry]], settings: RegionSettings, slide: BaseGeometry, url: str
+    areas: list[tuple[Outline, BaseGeometry]], settings: Regions, slide: BaseGeometry, url: str
 ) -> BaseGeometry:
     wanted = {_fold(name) for name in settings.classes}
     ignored = {_fold(name) for name in settings.ignore} - wanted

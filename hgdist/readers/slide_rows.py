@@ -27,7 +27,7 @@ def resolve_paths(sheet: Sheet, folder: str) -> None:
         for row, cell in sheet.column(name).items():
             url = ""
             try:
-                if cell and not (name == "roi" and (is_unknown(cell) or cell == "-")):
+                if cell and not (name == "roi" and _is_blank(cell)):
                     url = locations.resolve(cell.strip('"'), folder)  # Windows quotes a path that is copied.
                 elif name == "slide":
                     sheet.problems.append(f"{row}: the slide is blank. Name its file, or remove the row")
@@ -37,6 +37,10 @@ def resolve_paths(sheet: Sheet, folder: str) -> None:
         real = locations.respell_accents(urls)
         sheet.frame[name] = pd.Series([real.get(url, url) for url in urls], index=sheet.frame.index, dtype=object)
     sheet.frame = sheet.frame[sheet.frame["slide"] != ""].copy()
+
+
+def _is_blank(cell: str) -> bool:
+    return is_unknown(cell) or cell == "-"
 
 
 def check_files(sheet: Sheet) -> None:
@@ -96,7 +100,7 @@ def read_scales(sheet: Sheet) -> None:
     """Turn the mpp column into numbers. No scale reaches a thousand, so a comma is a decimal one."""
 
     def scale(cell: str) -> float | None:
-        if is_unknown(cell) or cell == "-":
+        if _is_blank(cell):
             return np.nan
         try:
             return _MPP.validate_python(re.sub(r"\s*([µμu]m(/px|/pixel)?|mpp)$", "", cell).replace(",", "."))
@@ -104,6 +108,7 @@ def read_scales(sheet: Sheet) -> None:
             return None
 
     cells = sheet.column("mpp")
-    wrong = convert(cells, lambda cell: scale(cell) is None).astype(bool)
+    scales = convert(cells, scale)
+    wrong = [value is None for value in scales]
     sheet.complain(cells[wrong], lambda cell: f"mpp is {cell!r}, not microns per pixel between 0.05 and 50")
-    sheet.frame["mpp"] = convert(cells, scale).astype(float)
+    sheet.frame["mpp"] = scales.astype(float)

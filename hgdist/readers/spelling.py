@@ -146,7 +146,7 @@ def _spell_diagnoses(values: list[str]) -> Spelling:
     spelling = _spell_freely(values)
     for value in values:
         key = fold(value)
-        slips = [name for name in _DIAGNOSES if sorted(set(name)) == sorted(set(key))]
+        slips = [name for name in _DIAGNOSES if set(name) == set(key)]
         if diagnosis := _diagnosis(value):
             spelling.classes[value] = diagnosis
         elif slips := slips or get_close_matches(key, _DIAGNOSES, n=1, cutoff=0.92):

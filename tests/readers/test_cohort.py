@@ -260,6 +260,11 @@ def test_folders_and_lists(tmp_path):
     assert "holds no slides" in refusal(tmp_path / "empty")
 
 
+def test_one_image_of_a_zarr_folder_is_a_slide(tmp_path):
+    files.write_bytes(str(tmp_path / "scan.zarr/1/zarr.json"), b"")
+    assert column(read_cohort(tmp_path / "scan.zarr/1"), "slide") == [str(tmp_path / "scan.zarr/1")]
+
+
 def test_a_folder_and_a_table_in_s3(bucket):
     for name in ARCHIVE:
         files.write_bytes(f"{bucket}/in/{name}", b"x")
