@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hgdist.imaging.stains import DAB, EOSIN, HEMATOXYLIN, STANDARD, Stains, Triple, density
+from hgdist.imaging.stains import DAB, EOSIN, HEMATOXYLIN, STANDARD, Stains, Triple, by_channel, density
 from hgdist.settings.profile import ProfileSettings
 
 MIN_PIXELS = 200
@@ -29,7 +29,7 @@ def calibrate(
 ) -> tuple[Stains, dict[str, Any]]:
     """The stains of n × 3 tissue pixels, and what quality control records of them."""
     densities = density(pixels, glass)
-    stained = densities[_between(densities.max(axis=1), *USABLE_DENSITY)].astype(np.float64)
+    stained = densities[_between(by_channel(densities).max(axis=0), *USABLE_DENSITY)].astype(np.float64)
     found = estimate_vectors(stained) if settings.estimate_stains and stain == "he" else None
     stains = Stains(glass, *(found or (HEMATOXYLIN, EOSIN if stain == "he" else DAB)), STANDARD.strengths)
     if stain == "he" and not found and not settings.normalise:
@@ -57,7 +57,7 @@ def estimate_vectors(stained: np.ndarray) -> tuple[Triple, Triple] | None:
     """Macenko's method: the extreme colours in the densities' main plane. None without two distinct stains."""
     if len(stained) < MIN_PIXELS:
         return None
-    peak = stained.max(axis=1)
+    peak = by_channel(stained).max(axis=0)
     stained = stained[peak >= np.percentile(peak, PALEST_PERCENT)]
     _, second, first = np.linalg.eigh(stained.T @ stained)[1].T
     first = first * np.sign(first.sum())

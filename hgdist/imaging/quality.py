@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hgdist.errors import SlideError
+from hgdist.imaging.stains import by_channel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,10 +41,10 @@ CHECKS = (
 def require_brightfield_colour(overview: np.ndarray, tissue_pixels: np.ndarray) -> None:
     """Refuse grey and fluorescence pictures that were saved as RGB, which a file's header cannot reveal."""
     step = int(np.sqrt(overview.size / 300_000)) + 1
-    darkest = overview[::step, ::step].min(axis=2)
+    darkest = by_channel(overview[::step, ::step]).min(axis=0)
     if np.percentile(darkest, 90) < BLACK and darkest.max() < DIMMEST_GLASS:
         raise SlideError("The image is dark throughout, as in fluorescence. Give a brightfield colour scan.")
-    if len(tissue_pixels) and np.percentile(np.ptp(tissue_pixels, axis=1), 99) <= 1:
+    if len(tissue_pixels) and np.percentile(np.ptp(by_channel(tissue_pixels), axis=0), 99) <= 1:
         raise SlideError("The image is grey, although saved in colour. Give a brightfield colour scan.")
 
 

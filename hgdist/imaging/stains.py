@@ -51,6 +51,11 @@ class Stains:
 STANDARD = Stains((245.0, 245.0, 245.0), (0.60, 0.72, 0.35), (0.18, 0.87, 0.46), (0.8, 0.4))
 
 
+def by_channel(pixels: np.ndarray) -> np.ndarray:
+    """The same pixels with the channel first. NumPy reduces that axis many times faster than a last one of three."""
+    return np.ascontiguousarray(np.moveaxis(pixels, -1, 0))
+
+
 def density(rgb: np.ndarray, glass: Triple) -> np.ndarray:
     """Optical density of each channel."""
     return np.log10(np.array(glass, np.float32) / np.maximum(rgb, 1))

@@ -8,7 +8,7 @@ import numpy as np
 from hgdist.imaging.geometry import Mask
 from hgdist.imaging.overview import OVERVIEW_MPP, Overview, detail_level
 from hgdist.imaging.quality import DIMMEST_GLASS
-from hgdist.imaging.stains import Triple
+from hgdist.imaging.stains import Triple, by_channel
 from hgdist.settings.profile import ProfileSettings
 
 GLASS_MAX_SATURATION = 0.15
@@ -68,7 +68,7 @@ def split_pieces(tissue: Mask, settings: ProfileSettings) -> np.ndarray:
 def _glass(rgb: np.ndarray, smooth: np.ndarray) -> Triple | None:
     step = int(np.sqrt(smooth.size / 250_000)) + 1
     pixels = rgb[::step, ::step][smooth[::step, ::step]]
-    low, high = pixels.min(axis=1), pixels.max(axis=1)
+    low, high = by_channel(pixels).min(axis=0), by_channel(pixels).max(axis=0)
     clear = (low >= DIMMEST_GLASS) & (low >= high * (1 - GLASS_MAX_SATURATION))
     # Scanners fill what they skipped with one flat colour, mostly white, which says nothing of the glass.
     scanned = clear & (low < 255)

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 from hgdist.imaging.geometry import Box, Mask
-from hgdist.imaging.profile import Profile, split_pieces
+from hgdist.imaging.profile import Profile
 from hgdist.imaging.regions import Region
+from hgdist.imaging.tissue import split_pieces
 from hgdist.pipeline.recipe import PROFILES, REGIONS, Extraction, Recipe
 from hgdist.settings.profile import ProfileSettings
 from hgdist.store.image import Image

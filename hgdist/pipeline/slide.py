@@ -12,8 +12,9 @@ from dask.local import get_sync
 
 from hgdist.errors import HgdistError, SlideError, describe
 from hgdist.imaging.geometry import Box
-from hgdist.imaging.profile import profile_slide, split_pieces
+from hgdist.imaging.profile import profile_slide
 from hgdist.imaging.pyramid import Grid
+from hgdist.imaging.tissue import split_pieces
 from hgdist.pipeline.chunk import measure_chunk
 from hgdist.pipeline.graph import Node, task
 from hgdist.pipeline.ingest import ingest_graph, inspect, place_image
@@ -127,7 +128,7 @@ def profile(job: Job) -> Record:
     found = profile_slide(image.pyramid(), job.extraction.settings.profile, stain=job.extraction.stain)
     top = image.grid.top_level
     digest = hashlib.sha256(image.read_level(top, Box.of(image.grid.level_shape(top))).data).hexdigest()[:32]
-    facts = found.quality | {"warnings": " ".join(found.warnings), "pixels": digest}
+    facts = found.quality | {"warnings": "; ".join(found.warnings), "pixels": digest}
     if job.extraction.stain == "ihc":
         facts["tissue_pieces"] = int(split_pieces(found.tissue, job.extraction.settings.profile).max())
     columns = {name: [value] for name, value in found.to_record().items()}

@@ -1,6 +1,8 @@
 """Small real inputs for the pipeline's tests."""
 
 import json
+import os
+import signal
 import subprocess
 from functools import cache
 
@@ -31,6 +33,12 @@ def strip(seed=0):
 def make_slides(folder, count=2, *, wide=False):
     urls = [write_slide(f"{folder}/s{number}.tif", tissue(number), mpp=0.5) for number in range(count)]
     return urls + ([write_slide(f"{folder}/wide.tif", strip(), mpp=0.5, jpeg_quality=90)] if wide else [])
+
+
+def crash_on_the_odd_size(segment, rgb, profile):
+    if rgb.shape[0] != rgb.shape[1] and max(rgb.shape) < 301:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return segment(rgb, profile)
 
 
 def tables(store, names=("nuclei", "fovs", "cases")):

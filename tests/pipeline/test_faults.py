@@ -18,7 +18,17 @@ from hgdist import files
 from hgdist.nuclei import cgac
 from hgdist.settings import Settings
 from hgdist.synthetic import write_slide
-from tests.pipeline.common import QUICK, QUICK_FLAGS, assert_same_tables, command, make_slides, start, tables, tissue
+from tests.pipeline.common import (
+    QUICK,
+    QUICK_FLAGS,
+    assert_same_tables,
+    command,
+    crash_on_the_odd_size,
+    make_slides,
+    start,
+    tables,
+    tissue,
+)
 from tests.pipeline.proxy import proxy
 from tests.support import missing, own_cluster, program, s3_server, script, wait_until
 
@@ -65,12 +75,6 @@ def test_a_killed_worker_loses_nothing(local, expected, bucket, shared_s3_server
         _, err = process.communicate()
     assert (process.returncode, marks) == (0, []), err
     assert_same_tables(tables(f"{bucket}/store"), expected)
-
-
-def crash_on_the_odd_size(segment, rgb, profile):
-    if rgb.shape[0] != rgb.shape[1] and max(rgb.shape) < 301:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return segment(rgb, profile)
 
 
 def test_a_slide_that_kills_its_worker_fails_alone(local, expected, bucket, tmp_path):

@@ -1,6 +1,7 @@
 """Resume, reuse, reprocessing and pruning all follow from the keys."""
 
 import json
+import shutil
 import time
 
 import pandas as pd
@@ -8,8 +9,13 @@ import pytest
 from PIL import Image as Pillow
 
 import hgdist
+from hgdist.api.request import Request, entries_of
 from hgdist.errors import InputError
 from hgdist.pipeline.code_key import code_key
+from hgdist.pipeline.job import Job
+from hgdist.pipeline.slide import start_slides
+from hgdist.pipeline.survey import survey
+from hgdist.store.root import Store
 from hgdist.store.runs import Run
 from hgdist.synthetic import write_slide
 from tests.pipeline.common import QUICK, assert_same_tables, computed, make_slides, tables, tissue
@@ -94,6 +100,34 @@ def test_a_deleted_object_is_noticed_and_made_again(store, slides):
     assert "damaged" in why(store, slides)["s0"]
     assert rewritten(store, slides) == {"image": 1, "fovs": 1}
     assert_same_tables(tables(store), expected)
+
+
+@pytest.mark.parametrize("record", ["tables/fovs/*/_done.json", "slides/s0/*/zarr.json"])
+def test_a_deleted_record_is_noticed(store, slides, record):
+    next(store.glob(record)).unlink()
+    assert rewritten(store, slides) == {"fovs" if "fovs" in record else "image": 1}
+
+
+def test_an_abandoned_copy_does_not_stand_in_for_a_deleted_object(store, slides):
+    part = next(store.glob("tables/fovs/*/part*"))
+    part.rename(f"{part}.{'a' * 32}.partial")
+    assert rewritten(store, slides) == {"fovs": 1}
+
+
+def test_recalled_slides_equal_those_looked_up_one_by_one(store, slides):
+    recalled = hgdist.extract(slides, store=store, dry_run=True, **QUICK).entries
+    shutil.rmtree(store / "runs")
+    assert hgdist.extract(slides, store=store, dry_run=True, **QUICK).entries == recalled
+    assert [entry.state for entry in recalled] == ["done", "done"]
+
+
+def test_a_file_replaced_after_the_survey_is_not_stored_under_the_old_key(slides, tmp_path):
+    request, store = Request.of(preset="paper"), Store.create(tmp_path / "store")
+    (entry,) = survey(store, request.plan(), entries_of(request.read_cohort(slides[0])))
+    write_slide(slides[0], tissue(7), mpp=0.5)
+    (outcome,) = start_slides([Job(store, request.plan(), entry)])
+    assert "changed" in str(outcome)
+    assert not list(tmp_path.glob("store/slides/s0/*/zarr.json"))
 
 
 def test_a_corrupt_shard_is_repaired_by_the_run_that_meets_it(store, slides):
@@ -200,8 +234,9 @@ def test_a_command_that_fails_for_want_of_a_scale_hides_no_result(tmp_path):
     assert_same_tables(tables(tmp_path / "store"), expected)
 
 
-def test_a_table_found_corrupt_is_made_again(store, slides):
-    expected, part = tables(store), next(store.glob("tables/fovs/*/part*"))
+@pytest.mark.parametrize("name", ["part*", "_done.json"])
+def test_a_table_found_corrupt_is_made_again(store, slides, name):
+    expected, part = tables(store), next(store.glob(f"tables/fovs/*/{name}"))
     part.write_bytes(bytes(part.stat().st_size))
     with pytest.raises(hgdist.HgdistError, match="is corrupt"):
         tables(store)

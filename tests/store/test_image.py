@@ -11,6 +11,7 @@ from hgdist.imaging.pyramid import Grid, Pyramid, read_halved
 from hgdist.imaging.resample import halve
 from hgdist.store.image import Image
 from hgdist.store.result import Result
+from hgdist.store.shards import encode_shard
 
 
 def smooth_picture(height, width, seed=0):
@@ -52,6 +53,26 @@ def test_any_box_reads_back(stored):
     image, rgb = stored
     for box in random_boxes(rgb.shape[:2]):
         assert np.array_equal(image.read_level(0, box), rgb[box.slices])
+
+
+def test_a_held_box_serves_the_stored_pixels_of_every_coarser_level_with_one_read(stored):
+    image, _ = stored
+    reads = []
+    counted = Pyramid(image.grid, lambda level, box: reads.append(level) or image.read_level(level, box))
+    whole, part = counted.holding(0, Box(-9, -9, 9999, 9999)), image.pyramid().holding(1, Box(30, 101, 300, 1801))
+    for level in range(4):
+        shape = image.grid.level_shape(level)
+        for box in [Box.of(shape), *random_boxes(shape)]:
+            expected = image.read_level(level, box)
+            assert np.array_equal(whole.read_level(level, box), expected)
+            assert np.array_equal(part.read_level(level, box), expected)
+    assert reads == [0]
+
+
+def test_each_side_of_a_shard_lies_in_one_run_of_bytes():
+    index = np.frombuffer(encode_shard(np.zeros((2048, 2048, 3), np.uint8), 2048)[-260:-4], "<u8").reshape(4, 4, 2)
+    for side in index[0], index[:, -1], index[-1], index[1:, 0]:
+        assert np.ptp(side[:, 0]) == side[1:, 1].sum()
 
 
 @pytest.mark.parametrize("fault", ["deleted", "truncated", "flipped"])
