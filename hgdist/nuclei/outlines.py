@@ -45,6 +45,10 @@ class Nuclei:
         x_um, y_um, area_um2, types, cut = (column[index] for column in self._columns)
         return Nuclei(x_um, y_um, area_um2, types, cut, starts, self.vertices.take(sources, axis=0))
 
+    def vertices_on_slide(self) -> np.ndarray:
+        """The vertices in microns from the slide's corner."""
+        return self.vertices + np.repeat(np.column_stack([self.x_um, self.y_um]), np.diff(self.starts), axis=0)
+
     @classmethod
     def concatenate(cls, parts: Sequence["Nuclei"]) -> "Nuclei":
         none = cls(

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from hgdist import files
-from hgdist.report.pictures import Picture
-from hgdist.report.wording import written
+from hgdist.report.palette import Colour
+from hgdist.report.pictures import Picture, Scale
+from hgdist.report.wording import is_blank, written
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,19 +53,19 @@ class Table:
     folded: bool = False
     most: int = MAX_ROWS
 
-    @property
+    @cached_property
     def shown(self) -> dict[str, tuple[str, str | None]]:
-        filled = [name for name in self.columns if name in self.data and self.data[name].dropna().ne("").any()]
+        filled = [name for name in self.columns if name in self.data and not all(map(is_blank, self.data[name]))]
         return {name: (how, None) if isinstance(how := self.columns[name], str) else how for name in filled}
 
     @property
-    def rows(self) -> list[list[tuple[Any, bool]]]:
+    def rows(self) -> list[tuple[tuple[Any, bool], ...]]:
         """Each cell's content, and whether it is a number."""
-        shown = self.shown.items()
-        return [
-            [(_cell(row[name], form or ""), form is not None) for name, (_, form) in shown]
-            for row in self.data.head(self.most).to_dict("records")
+        columns = [
+            [(_cell(value, form or ""), form is not None) for value in islice(self.data[name], self.most)]
+            for name, (_, form) in self.shown.items()
         ]
+        return list(zip(*columns, strict=True))
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,11 @@ class Gallery:
     across: int = 3
 
     @property
-    def legend(self) -> dict[str, Any]:
+    def legend(self) -> dict[str, Colour]:
         return {name: colour for picture, _ in self.pictures for name, colour in picture.legend.items()}
 
     @property
-    def scale(self) -> Any:
+    def scale(self) -> Scale | None:
         return next((picture.scale for picture, _ in self.pictures if picture.scale), None)
 
 

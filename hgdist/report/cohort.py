@@ -51,13 +51,13 @@ def cohort(subject: Subject) -> Iterator[Block]:
 
 def _by_class(subject: Subject) -> Table:
     slides = subject.slides
-    unscored = [] if subject.predictions is None else subject.predictions.query("predicted.isna()")["slide"]
+    unscored = [] if (calls := subject.predictions) is None else calls["slide"][calls["predicted"].isna()]
 
     def tally(label: str, rows: pd.DataFrame) -> dict[str, object]:
         used = rows[rows["state"] == "done"]
         counts = {state: (rows["state"] == state).sum() for state in ("done", "excluded", "failed")}
         counts |= {"unscored": used["slide"].isin(unscored).sum() or None}
-        return {"label": label, "slides": len(rows), **counts, **used[["case", "patient"]].nunique()}
+        return {"label": label, "slides": len(rows), **counts, **{n: used[n].nunique() for n in ("case", "patient")}}
 
     groups = dict(list(slides.groupby("label")))
     rows = [tally(label, groups[label]) for label in in_order(set(groups))] + [tally("All", slides)] * (len(groups) > 1)
@@ -76,16 +76,8 @@ def quality(subject: Subject) -> Iterator[Block]:
         return
     # A count that is zero throughout is of something that this method does not look for.
     slides = slides.drop(columns=[name for name in QUALITY | FURTHER if name in slides and not slides[name].any()])
-    rows = [
-        {"measure": heading} | {key: format(value, form) for key, value in _spread(slides[name]).items()}
-        for name, (heading, form) in (QUALITY | FURTHER).items()
-        if name in slides
-    ]
-    columns: Columns = {key: (key.title(), "") for key in ("least", "median", "most")}
     if len(slides) > 4:
-        yield Table(
-            "quality", f"Over {count(len(slides), 'slide')}.", pd.DataFrame(rows), {"measure": "Measure"} | columns
-        )
+        yield _spreads(slides)
     shown = slides[[name for name in ("slide", "label", *QUALITY, *FURTHER) if name in slides]]
     yield Table("slides", "Slide by slide", shown, {"slide": "Slide"} | QUALITY, folded=len(slides) > 12)
     if "lymphocyte_share" in slides:
@@ -93,8 +85,12 @@ def quality(subject: Subject) -> Iterator[Block]:
     yield from _flagged(subject)
 
 
-def _spread(values: pd.Series) -> dict[str, float]:
-    return dict(zip(("least", "median", "most"), values.astype(float).quantile([0, 0.5, 1]), strict=True))
+def _spreads(slides: pd.DataFrame) -> Table:
+    measures = {name: how for name, how in (QUALITY | FURTHER).items() if name in slides}
+    quantiles = slides[list(measures)].astype(float).quantile([0, 0.5, 1])
+    rows = [(heading, *(format(each, form) for each in quantiles[name])) for name, (heading, form) in measures.items()]
+    columns: Columns = {"measure": "Measure"} | {key: (key.title(), "") for key in ("least", "median", "most")}
+    return Table("quality", f"Over {count(len(slides), 'slide')}.", pd.DataFrame(rows, columns=list(columns)), columns)
 
 
 def _flagged(subject: Subject) -> Iterator[Block]:

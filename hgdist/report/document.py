@@ -106,7 +106,10 @@ def _saved(block: Block, saved: dict[str, bytes]) -> Block:
 
 def _templates() -> Environment:
     loader = PackageLoader("hgdist.report", "templates")
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    # A template is rendered once, so optimising it costs more than it saves.
+    templates = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, optimized=False
+    )
     templates.filters |= {
         "kind": lambda block: type(block).__name__,
         "base64": lambda data: base64.b64encode(data).decode(),

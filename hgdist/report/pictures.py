@@ -2,21 +2,24 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
-import pandas as pd
 
 from hgdist.imaging.geometry import Box
 from hgdist.nuclei.segmenter import TYPES
 from hgdist.report.palette import BLACK, BLUE, TYPE_COLOURS, VERMILION, Colour
 from hgdist.store.slide import StoredSlide
 
+if TYPE_CHECKING:  # the viewer starts without it
+    import pandas as pd
+
 SUBPIXEL_BITS = 4
 # Outlines of nuclei whose centroids lie this far outside a picture may still reach into it.
 NUCLEUS_REACH_UM = 25
 HEAT_OPACITY = 0.75
+PLACE = ("x_um", "y_um", "width_um", "height_um")
 VIRIDIS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(256, 3)[:, ::-1]
 
 
@@ -38,9 +41,9 @@ class Bounds(NamedTuple):
         top = max(self.top, min(y - side / 2, self.bottom - side))
         return Bounds(left, top, min(left + side, self.right), min(top + side, self.bottom))
 
-    def around(self, fields: pd.DataFrame) -> "Bounds":
+    def around(self, fields: "pd.DataFrame") -> "Bounds":
         """The part that holds these fields, with a margin."""
-        x, y, width, height = (fields[name] for name in ("x_um", "y_um", "width_um", "height_um"))
+        x, y, width, height = (fields[name] for name in PLACE)
         left, top, right, bottom = x.min(), y.min(), (x + width).max(), (y + height).max()
         margin = max(0.05 * max(right - left, bottom - top), width.max())
         low, high = (
@@ -64,7 +67,7 @@ class Scale(NamedTuple):
     """Words to spread along it in place of numbers."""
 
     @classmethod
-    def around(cls, title: str, values: pd.Series) -> "Scale":
+    def around(cls, title: str, values: "pd.Series") -> "Scale":
         known = values[np.isfinite(values)]
         low, high = known.quantile([0.02, 0.98]) if len(known) else (0, 1)
         return cls(title, low, high if high > low else low + max(abs(low), 1))
@@ -102,8 +105,8 @@ class Picture:
         """Closed lines through x and y in microns."""
         if not rings:
             return self
-        corner = np.array([self.box.left, self.box.top]) + 0.5
-        points = [np.rint((ring / self.mpp - corner) * 2**SUBPIXEL_BITS).astype(np.int32) for ring in rings]
+        ends = np.cumsum([len(ring) for ring in rings])
+        points = np.split(fixed_point(np.concatenate(rings), self.box, self.mpp), ends[:-1])
         rgb = cv2.polylines(self.rgb.copy(), points, True, colour, thickness, cv2.LINE_AA, SUBPIXEL_BITS)
         return replace(self, rgb=rgb, legend=self.legend | {name: colour})
 
@@ -119,6 +122,11 @@ class Picture:
         sampling = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444 if self.legend else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420
         options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
         return cv2.imencode(".jpg", cv2.cvtColor(self.rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def fixed_point(points_um: np.ndarray, box: Box, mpp: float) -> np.ndarray:
+    """x and y as OpenCV draws them in a box: from the centre of its first pixel, with SUBPIXEL_BITS."""
+    return np.rint((points_um / mpp - (box.left + 0.5, box.top + 0.5)) * 2**SUBPIXEL_BITS).astype(np.int32)
 
 
 def read_picture(slide: StoredSlide, bounds: Bounds, side_px: int) -> Picture:
@@ -140,8 +148,7 @@ def read_picture(slide: StoredSlide, bounds: Bounds, side_px: int) -> Picture:
 def with_nuclei(picture: Picture, slide: StoredSlide) -> Picture:
     reach = np.array([-1, -1, 1, 1]) * NUCLEUS_REACH_UM
     nuclei = slide.nuclei(Bounds(*(picture.bounds + reach)))
-    centroids = np.repeat(np.column_stack([nuclei.x_um, nuclei.y_um]), np.diff(nuclei.starts), axis=0)
-    rings = np.split(nuclei.vertices + centroids, nuclei.starts[1:-1])
+    rings = np.split(nuclei.vertices_on_slide(), nuclei.starts[1:-1])
     for code, name in enumerate(TYPES):
         of_type = [rings[number] for number in np.flatnonzero(nuclei.types == code)]
         picture = picture.with_lines(of_type, TYPE_COLOURS[name], name, thickness=2 if picture.mpp < 0.42 else 1)
@@ -157,16 +164,18 @@ def with_tissue(picture: Picture, slide: StoredSlide) -> Picture:
     return picture.with_lines(slide.region.rings(), VERMILION, "drawn region") if slide.region else picture
 
 
-def with_heat(picture: Picture, slide: StoredSlide, fields: pd.DataFrame, scale: Scale) -> Picture:
+def with_heat(picture: Picture, slide: StoredSlide, fields: "pd.DataFrame", scale: Scale) -> Picture:
     """Colour the tissue of each field (x_um, y_um, width_um, height_um, value), on the slide in grey."""
     grey = picture.in_grey().rgb
     heat = grey.copy()
-    fields = fields[np.isfinite(fields["value"])]
-    shades = (np.clip((fields["value"] - scale.low) / (scale.high - scale.low), 0, 1) * 255).astype(int)
-    x, y, width, height = fields[["x_um", "y_um", "width_um", "height_um"]].to_numpy(float).T / picture.mpp
-    for edges, shade in zip(np.rint([y, x, y + height, x + width]).astype(int).T.tolist(), shades, strict=True):
-        heat[Box(*edges).clip(picture.box).within(picture.box).slices] = VIRIDIS[shade]
+    values = fields["value"].to_numpy(float)
+    known = np.isfinite(values)
+    shades = (np.clip((values[known] - scale.low) / (scale.high - scale.low), 0, 1) * 255).astype(int)
+    x, y, width, height = (fields[name].to_numpy(float)[known] / picture.mpp for name in PLACE)
+    corners = np.rint([x, y, x + width, y + height]).astype(int).T - np.tile((picture.box.left, picture.box.top), 2)
+    for (left, top, right, bottom), colour in zip(corners.tolist(), VIRIDIS[shades].tolist(), strict=True):
+        cv2.rectangle(heat, (left, top, right - left, bottom - top), colour, cv2.FILLED)
     measured = slide.profile.tissue.sample(picture.box, picture.mpp)
     measured &= slide.region.paint(picture.box, picture.mpp) if slide.region else True
-    heat = np.where(measured[..., None], heat, grey)
+    cv2.copyTo(grey, (~measured).view(np.uint8), heat)
     return replace(picture, rgb=cv2.addWeighted(heat, HEAT_OPACITY, grey, 1 - HEAT_OPACITY, 0), scale=scale)

@@ -54,11 +54,14 @@ def with_stain(picture: Picture, slide: StoredSlide, tiles: pd.DataFrame) -> Pic
     mpp = slide.stages["tiles"]["resolution"]
     seen = Box(*(round(edge * picture.mpp / mpp) for edge in picture.box))
     masks = _masks(slide, tiles, seen, mpp) if min(seen.shape) else np.zeros((1, 1, 2), np.uint8)
-    shares = cv2.resize(masks, picture.box.shape[::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
-    rgb = 128 + picture.in_grey().rgb / np.float32(2)
-    rgb += 0.35 * shares[..., :1] * (np.array(SKY) - rgb)
-    rgb += shares[..., 1:] * (np.array(VERMILION) - rgb)
-    return replace(picture, rgb=rgb.astype(np.uint8), legend=picture.legend | LEGEND)
+    masks = cv2.resize(masks, picture.box.shape[::-1], interpolation=cv2.INTER_AREA)
+    region, stained = (mask / np.float32(255) for mask in cv2.split(masks))
+    pale = 128 + cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2GRAY) / np.float32(2)
+    planes = []
+    for tint, ink in zip(SKY, VERMILION, strict=True):  # by channel, since NumPy is slow along an axis of three
+        plane = pale + 0.35 * region * (tint - pale)
+        planes.append((plane + stained * (ink - plane)).astype(np.uint8))
+    return replace(picture, rgb=cv2.merge(planes), legend=picture.legend | LEGEND)
 
 
 def _masks(slide: StoredSlide, tiles: pd.DataFrame, seen: Box, mpp: float) -> np.ndarray:

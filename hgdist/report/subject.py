@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hgdist.report.wording import is_blank
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry, Run
 from hgdist.store.slide import StoredSlide
@@ -89,7 +90,7 @@ class Subject:
 
     def label_of(self, slide: str) -> str:
         label = self.entries[slide].columns.get(self.settings["label"])
-        return UNLABELLED if pd.isna(label) or label == "" else str(label)
+        return UNLABELLED if is_blank(label) else str(label)
 
     def title_of(self, slide: str) -> str:
         return slide if self.label_of(slide) == UNLABELLED else f"{slide}, labelled {self.label_of(slide)}"
@@ -109,7 +110,9 @@ class Subject:
 
 
 def where(table: pd.DataFrame, **equal: Any) -> pd.DataFrame:
-    return table[(table[list(equal)] == list(equal.values())).all(axis=1)] if equal else table
+    for name, value in equal.items():
+        table = table[table[name] == value]
+    return table
 
 
 def in_order(labels: set[str]) -> list[str]:

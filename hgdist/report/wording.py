@@ -10,8 +10,12 @@ PROTOCOLS = {"patient": "cross-validated", "external": "held out", "paper": "as 
 FEATURE_SETS = {"site": "site alone", "svm": "SVM", "every_tile": "every tile", "all": "all features"}
 
 
+def is_blank(value: Any) -> bool:
+    return pd.isna(value) or value == ""
+
+
 def written(value: Any, form: str = "") -> str:
-    return ABSENT if pd.isna(value) or value == "" else format(value, form)
+    return ABSENT if is_blank(value) else format(value, form)
 
 
 def count(number: int, noun: str) -> str:

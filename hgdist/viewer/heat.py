@@ -1,12 +1,10 @@
 """Heat maps of one slide: a feature, or a model's scores, for each FOV of one size or each tile."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from hgdist import files
 from hgdist.errors import InputError
@@ -87,10 +85,6 @@ class HeatMaps:
         return next((table for table in STUDY_OF_TABLE if self.slide.entry.facts.get(table)), "")
 
     @cached_property
-    def _parts(self) -> list[str]:
-        return sorted(self.slide.result(self._table).record().objects)
-
-    @cached_property
     def _features(self) -> dict[str, Feature]:
         if not self._table:
             return {}
@@ -99,14 +93,15 @@ class HeatMaps:
 
         built_in = her2.ALL if self._table == "tiles" else get_study("grade").features(())
         known = {feature.name: feature for feature in (*COUNTS, *built_in)}
-        names = read_part(self.slide.result(self._table), self._parts[0]).column_names
+        result = self.slide.result(self._table)
+        names = read_part(result, min(result.record().objects)).column_names
         return {name: known.get(name, Feature(name, "your own", name)) for name in names if name not in PLACES}
 
     @cached_property
     def _rows(self) -> "pd.DataFrame":
-        with ThreadPoolExecutor(8) as pool:
-            parts = pool.map(partial(read_part, self.slide.result(self._table)), self._parts)
-        return pa.concat_tables(parts).to_pandas(use_threads=False)
+        from hgdist.report.fields import read_rows
+
+        return read_rows(self.slide, self._table)
 
     @cached_property
     def _model_run(self) -> Run | None:

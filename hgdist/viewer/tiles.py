@@ -16,6 +16,7 @@ from hgdist.imaging.geometry import Box, Mask
 from hgdist.nuclei.outlines import Nuclei
 from hgdist.nuclei.segmenter import TYPES
 from hgdist.report.palette import BLUE, GREEN, TYPE_COLOURS, Colour, css
+from hgdist.report.pictures import SUBPIXEL_BITS, fixed_point
 from hgdist.settings.tiles import Her2Settings
 from hgdist.store.shards import CHUNK_PX
 from hgdist.store.slide import StoredSlide
@@ -26,7 +27,6 @@ EXTRA_ZOOMS = 3
 DETAIL_MPP = 1.5
 NUCLEUS_REACH_UM = 100
 CACHED_CHUNKS, CACHED_STAINS = 48, 128
-SUBPIXEL_BITS = 4
 BACKDROP = (226, 228, 232)
 YELLOW = (240, 228, 66)
 VEIL = (8, 12, 20, 80)  # multiplied by its opacity, like all that is drawn here
@@ -115,8 +115,7 @@ class Tiles:
                 near = (left < found.x_um) & (found.x_um < right) & (top < found.y_um) & (found.y_um < bottom)
                 for code, name in enumerate(TYPES):
                     if name in shown and len(nuclei := found.take(near & (found.types == code))):
-                        centres = np.repeat(np.column_stack([nuclei.x_um, nuclei.y_um]), np.diff(nuclei.starts), axis=0)
-                        rings = np.split(_fixed_point(centres + nuclei.vertices, box, mpp), nuclei.starts[1:-1])
+                        rings = np.split(fixed_point(nuclei.vertices_on_slide(), box, mpp), nuclei.starts[1:-1])
                         # Twice over, since one antialiased pass is too faint on tissue.
                         _stroke(canvas, rings * 2, TYPE_COLOURS[name], thickness, closed=True)
 
@@ -130,7 +129,7 @@ class Tiles:
 
         top, left, bottom, right = (edge * mpp for edge in box.grow(8))
         parts = shapely.get_parts(shapely.clip_by_rect(self._region_edges, left, top, right, bottom))
-        lines = [_fixed_point(shapely.get_coordinates(part), box, mpp) for part in parts if not part.is_empty]
+        lines = [fixed_point(shapely.get_coordinates(part), box, mpp) for part in parts if not part.is_empty]
         _stroke(canvas, lines, (30, 30, 30), 5, closed=False)
         _stroke(canvas, lines, YELLOW, 2, closed=False)
 
@@ -180,11 +179,6 @@ def _draw_tissue(canvas: np.ndarray, tissue: Mask, box: Box, mpp: float) -> None
     edge = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).astype(np.uint8)
     colours = np.array([VEIL, (0, 0, 0, 0), (*BLUE, 255), (*BLUE, 255)], np.uint8)
     colours.take((mask + 2 * edge)[box.within(grown).slices], axis=0, out=canvas)
-
-
-def _fixed_point(points_um: np.ndarray, box: Box, mpp: float) -> np.ndarray:
-    """OpenCV counts from the centre of the first pixel."""
-    return np.rint((points_um / mpp - 0.5 - (box.left, box.top)) * 2**SUBPIXEL_BITS).astype(np.int32)
 
 
 def _stroke(canvas: np.ndarray, lines: list[np.ndarray], colour: Colour, thickness: int, *, closed: bool) -> None:
