@@ -160,6 +160,7 @@ def test_local_tables_and_settings_travel_unchanged(tmp_path):
         ("run s3://b/t.csv --store s3://b --workers 3", "", "its own cluster"),
         ("run s3://b/t.csv --store s3://b --set cv.fold=3", "", "cv.folds"),
         ("run s3://b/t.csv --store s3://b --set net.weights=t.csv", "", "in the image"),
+        ("run s3://b/t.csv --store s3://b --method labels --set label_images=.", "", "Copy it to the bucket"),
         ("demo", "", "Add --store"),
         ("view --store s3://b", "", "Give a command"),
         ("", "", "Give a command"),

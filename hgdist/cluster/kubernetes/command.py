@@ -86,6 +86,8 @@ def _check_settings(pairs: list[tuple[str, str | None]]) -> Settings | None:
     settings = load_settings(layers=lambda *_: {}, config=config, overrides=overrides)
     if (weights := settings.net.weights) and Path(weights).expanduser().exists():
         raise InputError(f"net.weights is {weights}, on this computer. Put it in the image and give its path there.")
+    if (labels := settings.label_images) and is_local(absolute(labels)) and Path(absolute(labels)).exists():
+        raise InputError(f"label_images is {labels}, on this computer. Copy it to the bucket and give its s3:// URL.")
     return settings
 
 
