@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 NAMES = ["task", "features", "protocol"]
 NAME_COLUMNS: Columns = {"task": "Task", "features": "Features", "protocol": "Tested"}
-MOST_CLASSES = 12
+MOST_CASES = 500
 ROC = (
     "Mean ROC curves over the repeats, each with its AUC. The band is one standard deviation over repeats of the first "
     "curve, and is no confidence interval. The class named second is the positive one."
@@ -70,15 +70,14 @@ def curves(subject: Subject) -> Iterator[Block]:
         yield "The figures have room for only some of the tasks. Their CSV files hold all."
     if len(subject.table("roc")):
         yield Chart("roc", ROC, _roc_data(subject.findings), _roc)
-    if len(subject.classes) <= MOST_CLASSES:
-        caption = "Cases by label and by prediction, as the mean over repeats. Shading is the share of each row."
-        yield Chart(
-            "confusion", caption + _equivocal(subject), subject.table("confusion", features=features), _confusion
-        )
+    caption = "Cases by label and by prediction, as the mean over repeats. Shading is the share of each row."
+    yield Chart("confusion", caption + _equivocal(subject), subject.table("confusion", features=features), _confusion)
     if len(subject.classes) == 2:
         cases = subject.table("cases")
         tested = cases[cases["source"].isin(["cross-validation", "external"])]
         caption = "Each case's score, from models that never saw its patient. The dotted line divides the predictions."
+        if (tested.groupby(["source", "label"]).size() > MOST_CASES).any():
+            caption += f" The first {MOST_CASES} cases of a class are drawn."
         yield Chart("case-scores", caption, tested, partial(_case_scores, subject.classes))
     if len(calibration := subject.table("calibration", protocol="patient")):
         caption = (
@@ -185,7 +184,7 @@ def _case_scores(classes: list[str], cases: pd.DataFrame) -> Figure:
     figure, grid = charts.panels(len(groups), width=3.4, height=1.5, left=1.1)
     for axes, (source, rows) in zip(grid, groups, strict=True):
         for number, name in enumerate(classes):
-            scores = where(rows, label=name)[f"p_{classes[1]}"].head(500)
+            scores = where(rows, label=name)[f"p_{classes[1]}"].head(MOST_CASES)
             spread = number + np.random.default_rng(0).uniform(-0.25, 0.25, len(scores))
             axes.plot(scores, spread, charts.MARKERS[number], color=charts.colour(number), alpha=0.6, mew=0)
         axes.axvline(0.5, color=charts.GREY, linewidth=0.6, linestyle=":")

@@ -9,8 +9,9 @@ import pandas as pd
 from hgdist.report.blocks import Block, Columns, Curve, Gallery, Table, attempt, gap
 from hgdist.report.fields import bounds_of, read_fields
 from hgdist.report.pictures import Bounds, read_picture
-from hgdist.report.staining import CURVE, OF_PIXELS, read_pieces, tile_map, with_stain
+from hgdist.report.staining import CURVE, read_pieces, tile_map, with_stain
 from hgdist.report.subject import UNLABELLED, Subject
+from hgdist.report.wording import OF_PIXELS
 
 LISTED_SLIDES, PICTURED_SLIDES, PICTURED_PIECES = 60, 8, 2
 PICTURE_PX = 512
@@ -48,7 +49,7 @@ def _table(subject: Subject, pieces: pd.DataFrame) -> Table:
         caption += f". These are {listed} of {done:,} slides; the store's table “pieces” has all"
     columns: Columns = {"slide": "Slide", "label": "Your label", "piece": ("Piece", ".0f")}
     columns |= {"tiles": ("Tiles", ",.0f"), "curve": "Curve", CURVE[0]: ("Stained pixels, %", ".1f")}
-    columns |= {"curve_area": ("Area", ".2f"), "focal_curve_area": ("Area, most stained tenth", ".2f")}
+    columns |= {"curve_area": ("Area", ".2f"), "focal_curve_area": ("Area, most stained fifth", ".2f")}
     curves = [Curve(values, top) for values in pieces[CURVE].to_numpy().round(1).tolist()]
     shown = pieces.assign(curve=curves, label=pieces["label"].replace(UNLABELLED, ""))
     return Table("pieces", caption, shown, columns, folded=bool(subject.findings), most=100)

@@ -22,7 +22,6 @@ from hgdist.store.slide import StoredSlide
 S = TypeVar("S", bound=Section)
 
 CURVE = [f"curve_s{saturation}" for saturation in SATURATIONS]
-OF_PIXELS = "Percentages are of pixels, not the guideline's percentages of tumour cells."
 MOST_MARKS = 12
 LEGEND = {"stained": VERMILION, "measured, not stained": SKY}
 

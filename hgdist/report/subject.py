@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hgdist.learn.design import order_classes
 from hgdist.report.wording import is_blank
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry, Run
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from hgdist.studies.findings import Findings
 
 UNLABELLED = "no label"
-ORDERS = (("low", "intermediate", "high"), ("0", "1+", "2+", "3+"), ("UDH", "DCIS"))
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Subject:
 
     @property
     def is_ordered(self) -> bool:
-        return len(self.classes) == 2 or any(set(self.classes) <= set(order) for order in ORDERS)
+        return len(self.classes) == 2 or order_classes(self.classes)[1]
 
     @property
     def is_synthetic(self) -> bool:
@@ -100,8 +100,10 @@ class Subject:
 
     def examples(self, most: int) -> list[str]:
         """Measured slides spread evenly through each class, whatever they look like."""
-        done = sorted(self.in_state("done"), key=lambda name: (_place(self.label_of(name)), name))
-        labels = pd.Series([self.label_of(name) for name in done], dtype=object)
+        label_of = {name: self.label_of(name) for name in self.in_state("done")}
+        places = {label: place for place, label in enumerate(in_order(set(label_of.values())))}
+        done = sorted(label_of, key=lambda name: (places[label_of[name]], name))
+        labels = pd.Series([label_of[name] for name in done], dtype=object)
         groups = sorted(labels.groupby(labels).indices.values(), key=lambda group: group[0])
         each = -(-most // max(len(groups), 1))
         picks = [group[np.unique((np.arange(each) + 0.5) * len(group) // each).astype(int)] for group in groups]
@@ -116,9 +118,5 @@ def where(table: pd.DataFrame, **equal: Any) -> pd.DataFrame:
 
 
 def in_order(labels: set[str]) -> list[str]:
-    return sorted(labels, key=_place)
-
-
-def _place(label: str) -> tuple[int, str]:
-    known = [name for order in ORDERS for name in order]
-    return (known.index(label) if label in known else len(known) + (label == UNLABELLED)), label
+    """As a model orders its classes, with the unlabelled last."""
+    return [*order_classes(labels - {UNLABELLED})[0], *labels & {UNLABELLED}]

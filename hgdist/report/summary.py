@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from hgdist.report.subject import Subject, where
-from hgdist.report.wording import count, some, span, task_name
+from hgdist.report.wording import OF_PIXELS, count, some, span, task_name
+from hgdist.studies import get_study
 
 MOST_CAVEATS = 16
 TITLES = {"grade": "Histological grade", "dcis": "DCIS against UDH", "her2": "HER2 staining"}
-USUAL_LABELS = {"grade": "grade", "dcis": "diagnosis", "her2": "her2"}
 
 
 @dataclass
@@ -24,7 +24,7 @@ def title(subject: Subject) -> str:
     if subject.about["command"] == "extract":
         return "HER2 staining, measured" if subject.study == "her2" else "Nuclei and tissue, measured"
     label = subject.settings["label"]
-    is_usual = USUAL_LABELS.get(subject.study) == label and subject.is_ordered
+    is_usual = get_study(subject.study).defaults["label"] == label and subject.is_ordered
     is_usual &= subject.study != "dcis" or subject.classes == ["UDH", "DCIS"]
     return TITLES[subject.study] if is_usual else f"Predicting {label}"
 
@@ -52,7 +52,7 @@ def caveats(subject: Subject) -> list[str]:
         also = "normal tissue and any on-slide control" if subject.study == "her2" else "normal glands"
         said.append(f"No tumour outline was given for {which}, so all the tissue was measured, {also} included.")
     if subject.study == "her2" and not any("of pixels" in each for each in said):
-        said.append("Percentages are of pixels, not the guideline's percentages of tumour cells. A 2+ is equivocal.")
+        said.append(f"{OF_PIXELS} A 2+ is equivocal.")
     return said
 
 
@@ -99,9 +99,8 @@ def _interval(row: pd.Series, name: str, form: str = ".2f") -> str:
 
 def _figure(row: pd.Series) -> tuple[str, str, str]:
     name = "kappa" if row["task"] == "all_classes" and pd.notna(row["kappa"]) else "auc"
-    heading = f"{'AUC' if name == 'auc' else 'Kappa'}, {task_name(row['task'])}" + ", held out" * (
-        row["protocol"] == "external"
-    )
+    heading = f"{'AUC' if name == 'auc' else 'Kappa'}, {task_name(row['task'])}"
+    heading += ", held out" * (row["protocol"] == "external")
     return f"{row[name]:.2f}", heading, span(row[f"{name}_low"], row[f"{name}_high"])
 
 

@@ -140,8 +140,7 @@ def _field(subject: Subject, row: pd.DataFrame) -> Picture:
 
 
 def mistakes(subject: Subject) -> Iterator[Block]:
-    if not subject.findings:
-        return
+    assert subject.findings
     rows = subject.findings.predictions
     rows = rows[rows["source"].isin(["cross-validation", "external"]) & rows["predicted"].notna()]
     wrong = rows[(rows["predicted"] != rows["label"]) & rows["label"].isin(subject.classes)]

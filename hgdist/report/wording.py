@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 ABSENT = "–"
+OF_PIXELS = "Percentages are of pixels, not the guideline's percentages of tumour cells."
 PROTOCOLS = {"patient": "cross-validated", "external": "held out", "paper": "as in the paper"}
 FEATURE_SETS = {"site": "site alone", "svm": "SVM", "every_tile": "every tile", "all": "all features"}
 

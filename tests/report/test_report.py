@@ -14,7 +14,7 @@ import hgdist
 from hgdist.api.models import read_scores
 from hgdist.errors import TooFewError
 from hgdist.report import write_report
-from hgdist.report.subject import Subject
+from hgdist.report.subject import UNLABELLED, Subject, in_order
 from hgdist.report.summary import answer
 from hgdist.store.runs import Run
 from hgdist.store.view import View
@@ -50,6 +50,16 @@ def test_the_verdict_follows_the_intervals(grade, low, beyond_site, verdict):
     view, tables = view_of(grade), {"comparisons": grade.tables["comparisons"].assign(low=beyond_site)}
     findings = replace(grade.findings, metrics=grade.metrics.assign(auc_low=low), tables=tables)
     assert answer(Subject(view.store, view.pinned, findings, None, [], [])).sentences[1].endswith(verdict)
+
+
+@pytest.mark.parametrize(
+    ("classes", "is_ordered"),
+    [(["1", "2", "10"], True), (["UDH", "low", "high"], True), (["basal", "low", "luminal"], False)],
+)
+def test_classes_have_the_order_that_a_model_gives_them(classes, is_ordered):
+    assert in_order({UNLABELLED, *classes}) == [*classes, UNLABELLED]
+    predictions = pd.DataFrame(columns=[f"p_{name}" for name in classes])
+    assert Subject(None, None, None, predictions, [], []).is_ordered == is_ordered
 
 
 def test_losses_are_counted_by_class(browser, grade):
@@ -217,6 +227,8 @@ def test_her2_without_labels_shows_each_piece_and_no_score(browser, stained):
     stored = view_of(stained).slide("pair").table("pieces")
     with reading(browser, stained.report) as page:
         assert [row["Area"] for row in rows_of(page, "pieces")] == [f"{area:.2f}" for area in stored["curve_area"]]
+        focal = [row["Area, most stained fifth"] for row in rows_of(page, "pieces")]
+        assert focal == [f"{area:.2f}" for area in stored["focal_curve_area"]]
         assert page.locator("svg.curve").count() == 2
         assert page.locator("#staining figcaption", has_text="Its stained pixels").count() == 2
         assert set(page.locator(".mark").all_inner_texts()) == {"1", "2"}
