@@ -16,8 +16,6 @@ from hgdist.settings.tiles import MorphometrySettings
 if TYPE_CHECKING:
     from hgdist.imaging.profile import Profile
 
-__all__ = ["CHANNELS", "FEATURES", "QUANTITIES", "SHAPE", "measure_nuclei", "measure_shape"]
-
 CHANNELS = {
     "red": "red",
     "green": "green",

@@ -10,7 +10,8 @@ from scipy import ndimage, stats
 from scipy.spatial.distance import pdist
 from skimage import color, feature, measure
 
-from hgdist.features.morphometry import CHANNELS, FEATURES, QUANTITIES, SHAPE, measure_nuclei, measure_shape
+from hgdist.features.morphometry import CHANNELS, FEATURES, QUANTITIES, measure_nuclei
+from hgdist.features.shape import SHAPE, measure_shape
 from hgdist.imaging.geometry import Box, Mask
 from hgdist.imaging.profile import Profile
 from hgdist.imaging.stains import Stains, hematoxylin

@@ -14,6 +14,7 @@ from hgdist.nuclei.training.samples import FINER, UNSURE, UNTYPED, Sample
 SIDE = 128
 SCALES = (0.75, 1.33)
 STRETCH = 1.12
+GLASS = 0.92  # what a crop shows beyond its sample
 
 
 class Targets(NamedTuple):
@@ -76,9 +77,8 @@ class Cropper:
         corners = [self.rgb[index(top.long() + i, left.long() + j)].float() for i in (0, 1) for j in (0, 1)]
         down, right = (y - 0.5 - top)[..., None], (x - 0.5 - left)[..., None]
         rgb = corners[0].lerp(corners[1], right).lerp(corners[2].lerp(corners[3], right), down) / 255
-        return rgb.where(inside[..., None], 0.92).permute(0, 3, 1, 2).contiguous(), make_targets(
-            labels.long(), self.types[chosen]
-        )
+        rgb = rgb.where(inside[..., None], GLASS).permute(0, 3, 1, 2).contiguous()
+        return rgb, make_targets(labels.long(), self.types[chosen])
 
     def _places(self, height: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
         """Where each pixel of each crop lies in its sample. A third keep the sample's own pixels, unblurred."""
