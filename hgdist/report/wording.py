@@ -6,12 +6,17 @@ from typing import Any
 import pandas as pd
 
 ABSENT = "–"
+OF_PIXELS = "Percentages are of pixels, not the guideline's percentages of tumour cells."
 PROTOCOLS = {"patient": "cross-validated", "external": "held out", "paper": "as in the paper"}
 FEATURE_SETS = {"site": "site alone", "svm": "SVM", "every_tile": "every tile", "all": "all features"}
 
 
+def is_blank(value: Any) -> bool:
+    return pd.isna(value) or value == ""
+
+
 def written(value: Any, form: str = "") -> str:
-    return ABSENT if pd.isna(value) or value == "" else format(value, form)
+    return ABSENT if is_blank(value) else format(value, form)
 
 
 def count(number: int, noun: str) -> str:
