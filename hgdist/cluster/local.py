@@ -87,7 +87,8 @@ def local_cluster(workers: int) -> Iterator["Client"]:
             Client(cluster) as client,
         ):
             try:
-                os.write(supervisor.stdin.fileno(), f"{workers} {cluster.scheduler_address}".encode())
+                also = "s3fs" * ("s3fs" in sys.modules)  # imported once, rather than by each worker
+                os.write(supervisor.stdin.fileno(), f"{workers} {cluster.scheduler_address} {also}".encode())
                 while len(cluster.scheduler.workers) < workers:
                     if supervisor.poll() is not None:
                         raise HgdistError("The local workers did not start. Their error is printed above.")

@@ -1,8 +1,8 @@
 """The workers of a local cluster: `python -m hgdist.cluster.workers`.
 
-One process imports the pipeline, reads a count and the scheduler's address from standard input, and keeps that many
-forked workers alive until that input closes. So workers start and restart at once, end with the client however it
-ends, and never import the user's script, which then needs no `__main__` guard.
+One process imports the pipeline, reads a count, the scheduler's address and any further modules from standard input,
+and keeps that many forked workers alive until that input closes. So workers start and restart at once, end with the
+client however it ends, and never import the user's script, which then needs no `__main__` guard.
 """
 
 import asyncio
@@ -47,13 +47,17 @@ def supervise() -> None:
         importlib.import_module(module)
     gc.freeze()
     gc.enable()
-    count, _, address = os.read(0, 256).decode().partition(" ")
+    if not (order := os.read(0, 256).decode().split()):
+        return
+    count, address, *also = order
+    for module in also:
+        importlib.import_module(module)
     listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     listener.start()
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     workers: list = []
     with tempfile.TemporaryDirectory(prefix="hgdist-") as scratch:
-        while address and listener.is_alive():
+        while listener.is_alive():
             workers = [worker for worker in workers if worker.is_alive()]
             while len(workers) < int(count):
                 workers.append(context.Process(target=work, args=(address, scratch)))

@@ -1,7 +1,6 @@
 """Finding what to show of one slide, in a few small reads."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from hgdist.nuclei.segmenter import EPITHELIAL
 from hgdist.report.pictures import Bounds
-from hgdist.store.parquet import read_part, type_codes
+from hgdist.store.parquet import read_part, read_parts, type_codes
 from hgdist.store.slide import StoredSlide
 
 FIELD_UM = 200
@@ -20,9 +19,8 @@ PLACES = {"fovs": ("size_um", "x_um", "y_um"), "tiles": ("piece", "x_um", "y_um"
 
 def read_rows(slide: StoredSlide, table: str, columns: Sequence[str] | None = None) -> pd.DataFrame:
     result = slide.result(table)
-    with ThreadPoolExecutor(8) as pool:
-        parts = list(pool.map(lambda name: read_part(result, name, columns), sorted(result.record().objects)))
-    return pa.concat_tables(parts).to_pandas(use_threads=False) if parts else pd.DataFrame(columns=columns)
+    names = sorted(result.record().objects)
+    return read_parts(result, names, columns).to_pandas(use_threads=False) if names else pd.DataFrame(columns=columns)
 
 
 def read_fields(slide: StoredSlide, table: str, columns: Sequence[str]) -> pd.DataFrame:

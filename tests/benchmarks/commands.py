@@ -27,9 +27,12 @@ class Timing:
     def worker_cpu_s(self):
         return self.cpu_s - self.client_cpu_s
 
+    @property
+    def peak_mb(self):
+        return max([self.worker_mb, *self.client_mb])
+
     def __str__(self):
-        peak = max([self.worker_mb, *self.client_mb])
-        return f"{self.wall_s:.1f} s, {self.cpu_s:.1f} CPU s, {peak:.0f} MB"
+        return f"{self.wall_s:.1f} s, {self.cpu_s:.1f} CPU s, {self.peak_mb:.0f} MB"
 
 
 def time_process(arguments, watch=lambda: None, **options):

@@ -34,6 +34,16 @@ def core_biopsy():
     return _cached("core-biopsy", width=40_000, height=30_000, mpp=0.5, tissue_share=0.1, layout="cores")
 
 
+def resection():
+    """18,000 × 15,000 pixels at 0.46 µm/px, nine tenths tissue (51 mm²)."""
+    return _cached("resection", width=18_000, height=15_000, mpp=0.46, tissue_share=0.9, seed=1)
+
+
+def forty_times():
+    """60,000 × 50,000 pixels at 0.2527 µm/px, a quarter tissue (48 mm²)."""
+    return _cached("forty-times", width=60_000, height=50_000, mpp=0.2527, tissue_share=0.25, seed=2)
+
+
 def small_images(count):
     """500² pixels at 0.5 µm/px each, all different."""
     sources = sorted((harness.data() / "tcga-grade" / "images").glob("*.png"))

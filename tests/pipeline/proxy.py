@@ -45,10 +45,14 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128  # workers open many connections at once
+
+
 @contextmanager
 def proxy(port, spoil=lambda method, path: None):
     """`spoil` may answer "503", "drop" or "cut"."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         server.upstream, server.spoil, server.requests = port, spoil, []
         server.variables = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}"}
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()

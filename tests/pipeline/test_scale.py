@@ -4,7 +4,6 @@ import os
 from collections import deque
 from dataclasses import replace
 from functools import partial
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -55,9 +54,8 @@ def test_a_slide_fails_alone_in_a_shared_task(tmp_path, fault):
         os.truncate(bad, 5000)
     sound = cgac.segmenter(Settings().cgac)
     deadly = replace(sound, segment=partial(crash_on_the_odd_size, sound.segment))
-    outcome = hgdist.extract(
-        [*slides[:3], bad, *slides[3:]], store=tmp_path / "store", method=deadly, workers=2, **QUICK
-    )
+    slides.insert(3, bad)
+    outcome = hgdist.extract(slides, store=tmp_path / "store", method=deadly, workers=2, **QUICK)
     assert [(f["slide"], "crashed" in f["reason"]) for f in outcome.failures] == [("bad", fault == "deadly")]
     assert_same_tables(tables(tmp_path / "store"), tables(tmp_path / "undisturbed"))
 
@@ -72,10 +70,7 @@ def test_a_rerun_asks_once_a_slide_and_notices_a_deleted_shard(bucket, shared_s3
     assert first < 28 * COUNT
     assert len(server.requests) - first < COUNT + 35
     # Keys that may list only their own prefix are enough.
-    listed = [
-        parse_qs(urlsplit(path).query).get("prefix", [""])[0] for _, path in server.requests if "list-type" in path
-    ]
-    assert all(prefix.startswith("lab/") for prefix in listed)
+    assert {"prefix=lab%2F" in path for _, path in server.requests if "list-type" in path} == {True}
     shard = next(name for name in files.list_sizes(store) if name.startswith("slides/s07/") and "/c/" in name)
     files.remove([f"{store}/{shard}"])
     assert computed(hgdist.extract(f"{bucket}/lab/in", store=store, dry_run=True, **QUICK)) == {"s07": ["image"]}

@@ -105,20 +105,13 @@ def _read(path: Path, *, is_table: bool, room: int) -> bytes:
 
 def _check_cohort(path: Path, settings: Settings) -> None:
     """Only what needs no bucket. The job checks the rest."""
-    from hgdist.readers.cases import Sheet
-    from hgdist.readers.columns import could_be, roles_named
+    from hgdist.readers.cohort import read_slide_table
+    from hgdist.readers.columns import roles_named
+    from hgdist.readers.sheet import Sheet
     from hgdist.readers.slide_rows import resolve_paths
-    from hgdist.readers.tables import read_table
 
-    named = roles_named(settings.columns)
-
-    def score(header: Sequence[str]) -> int:
-        found = [role for role, name in named.items() if any(could_be(cell, role, name) for cell in header)]
-        return len(found) if "slide" in found else 0
-
-    needs = f"a column {named['slide'] or 'slide'!r} (name another header with --set columns.slide=HEADER)"
-    table = read_table(path, score=score, needs=needs, sheet=settings.columns.sheet)
-    sheet = Sheet(table, named, settings.label)
+    table = read_slide_table(path, settings)
+    sheet = Sheet(table, roles_named(settings.columns), settings.label)
     resolve_paths(sheet, table.folder)
     sheet.raise_problems()
     cells = [cell for name in ("slide", "roi") for cell in sheet.column(name).items()]
