@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from hgdist.errors import StoreError
+from hgdist.errors import HgdistError, InputError, StoreError
 from hgdist.files.calls import explain, patiently
 from hgdist.files.urls import is_local, locate, redact
 
@@ -21,6 +21,23 @@ REQUEST_BYTES = 2**24
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
     filesystem, path = locate(url)
     return patiently(url, filesystem.cat_file, path, start=start, end=end)
+
+
+def read_limited(url: str, most_mb: int, fault: type[HgdistError] = InputError) -> bytes:
+    """A whole file that a user named, or a quick refusal if it is absent or too large."""
+    filesystem, path = locate(url)
+    name = redact(url)
+    if is_local(url) and os.path.exists(url) and not os.access(url, os.R_OK):
+        raise fault(f"{name}: no permission to read it.")
+    try:
+        details = patiently(url, filesystem.info, path)
+        if details["type"] == "directory":
+            raise fault(f"{name} is a folder, where a file is needed.")
+        if (details["size"] or 0) > most_mb * 2**20:
+            raise fault(f"{name} is larger than the limit of {most_mb} MB for this kind of file.")
+        return read_bytes(url)
+    except FileNotFoundError:
+        raise fault(f"{name}: no such file.") from None
 
 
 def fetch_ranges(url: str, ranges: Sequence[tuple[int, int]]) -> list[memoryview]:

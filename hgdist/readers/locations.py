@@ -6,10 +6,10 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from itertools import accumulate
 
 from hgdist import files
-from hgdist.errors import HgdistError, InputError
+from hgdist.errors import InputError, StoreError
 
 SECRET = re.compile(r"://[^/@]*(:.*)?@|^https?://.*\?", re.IGNORECASE)
 FEW = 32  # Up to this many objects or folders are asked for one by one; for more, their common prefix is listed.
@@ -37,22 +37,6 @@ def resolve(typed: str | os.PathLike[str], folder: str = "") -> str:
     return files.absolute(os.path.join(folder, text))
 
 
-def read_limited(url: str, most_mb: int, fault: type[HgdistError] = InputError) -> bytes:
-    """A whole file, or a quick refusal if it is absent or too large."""
-    filesystem, path = files.locate(url)
-    if files.is_local(url) and os.path.exists(url) and not os.access(url, os.R_OK):
-        raise fault(f"{url}: no permission to read it.")
-    try:
-        details = files.patiently(url, filesystem.info, path)
-    except FileNotFoundError:
-        raise fault(f"{url}: no such file.") from None
-    if details["type"] == "directory":
-        raise fault(f"{url} is a folder, where a file is needed.")
-    if (details["size"] or 0) > most_mb * 2**20:
-        raise fault(f"{url} is larger than the limit of {most_mb} MB for this kind of file.")
-    return files.read_bytes(url)
-
-
 def is_folder(url: str) -> bool:
     filesystem, path = files.locate(url)
     return files.patiently(url, filesystem.isdir, path)
@@ -63,13 +47,13 @@ def find_absent(urls: Iterable[str]) -> set[str]:
     buckets = defaultdict(list)
     absent = set()
     for url in set(urls):
-        if url.startswith("s3://"):
+        if re.match("s3://[^/]+/", url):
             buckets[url.split("/")[2]].append(url)
         elif not _exists(url):
             absent.add(url)
     for members in buckets.values():
-        listed = _list_around(members) if len(members) > FEW else None
-        absent |= {url for url in members if not (_exists(url) if listed is None else url[len("s3://") :] in listed)}
+        listed = _find_listed(members) if len(members) > FEW else None
+        absent |= {url for url in members if not (_exists(url) if listed is None else url in listed)}
     return absent
 
 
@@ -90,26 +74,19 @@ def _exists(url: str) -> bool:
         return False
 
 
-def _list_around(urls: list[str]) -> set[str] | None:
-    """Every object and folder beside the URLs, or None if the keys may read but not list."""
-    filesystem, _ = files.locate(urls[0])
+def _find_listed(urls: list[str]) -> set[str] | None:
+    """Those of one bucket's URLs that are objects or folders, or None if the keys may read but not list."""
+    wanted, found = set(urls), set()
     folders = {posixpath.dirname(url.removeprefix("s3://")) for url in urls}
-
-    def list_all() -> set[str] | None:
-        listed: set[str] = set()
-        try:
-            if len(folders) > FEW:
-                return set(filesystem.find(posixpath.commonpath(list(folders)), withdirs=True))
-            for folder in folders:
-                with suppress(FileNotFoundError):
-                    listed.update(filesystem.ls(folder, detail=False))
-        except PermissionError:
-            return None
-        except FileNotFoundError:
-            return set()
-        return listed
-
-    return files.patiently(urls[0], list_all)
+    try:
+        if len(folders) <= FEW:
+            return wanted & {f"s3://{path}/{name}" for path in folders for name in files.list_names(f"s3://{path}")}
+        top = f"s3://{posixpath.commonpath(list(folders))}"
+        for name, _ in files.walk_sizes(top):
+            found |= wanted.intersection(accumulate([top, *name.split("/")], "{}/{}".format))
+    except StoreError:  # Any other cause will show when the objects are asked for one by one.
+        return None
+    return found
 
 
 def find_slides(folder: str, suffixes: tuple[str, ...]) -> list[str]:
@@ -129,8 +106,7 @@ def find_slides(folder: str, suffixes: tuple[str, ...]) -> list[str]:
 def _walk(folder: str) -> Iterator[str]:
     """Paths from the folder. A local Zarr is not entered, since it may hold millions of files."""
     if not files.is_local(folder):
-        filesystem, path = files.locate(folder)
-        yield from (name[len(path) + 1 :] for name in files.patiently(folder, filesystem.find, path))
+        yield from (name for name, _ in files.walk_sizes(folder))
         return
     seen = set()
     for parent, children, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):

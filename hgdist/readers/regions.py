@@ -9,9 +9,9 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from hgdist.errors import SlideError
+from hgdist.files import read_limited
 from hgdist.readers.annotations import MAX_VERTICES, Drawing, Outline, parse_drawing
 from hgdist.readers.columns import sample
-from hgdist.readers.locations import read_limited
 from hgdist.settings.cohort import Regions
 
 MAX_MB = 128

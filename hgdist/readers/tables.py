@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from hgdist.errors import InputError, list_problems
+from hgdist.files import read_limited
 from hgdist.readers import locations
 from hgdist.readers.columns import sample
 
@@ -48,7 +49,7 @@ def read_table(source: TableSource, *, score: HeaderScore, needs: str, sheet: st
     if isinstance(source, pd.DataFrame):
         return Table(_from_frame(source, "The DataFrame", score, needs), "The DataFrame")
     url = locations.resolve(source)
-    data, folder = locations.read_limited(url, MAX_MB), os.path.dirname(url)
+    data, folder = read_limited(url, MAX_MB), os.path.dirname(url)
     if data.startswith(b"PAR1"):
         return Table(_from_frame(_read_parquet(data, url), url, score, needs), url, folder)
     if data.startswith(b"\xd0\xcf\x11\xe0"):

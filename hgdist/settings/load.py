@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from hgdist.errors import InputError, StoreError, list_problems
 from hgdist.settings.root import Settings
 
-MAX_BYTES = 2**20
+MAX_MB = 1
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | Settings
 
@@ -96,17 +96,11 @@ def _read_config(config: Config | None) -> Mapping[str, Any] | Settings:
     url = files.absolute(config)
     name = files.redact(url)
     try:
-        filesystem, path = files.locate(url)
-        details = files.patiently(url, filesystem.info, path)
-        if details["type"] == "directory" or (details["size"] or 0) > MAX_BYTES:
-            raise InputError(f"{name} is not a settings file, which is TOML of at most {MAX_BYTES // 2**20} MB.")
-        return tomllib.loads(files.read_bytes(url).decode("utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(f"{name}: no such settings file.") from None
+        return tomllib.loads(files.read_limited(url, MAX_MB).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (StoreError, ImportError) as error:
-        raise InputError(f"{name} cannot be read: {files.redact(str(error))}") from None
+    except StoreError as error:
+        raise InputError(f"The settings cannot be read: {error}") from None
     except (ValueError, RecursionError) as error:
         hint = 'Text needs straight quotes, as in study = "her2", and decimals a point'
         raise InputError(f"{name} is not valid TOML: {error}. {hint}.") from None

@@ -276,7 +276,7 @@ def test_a_folder_and_a_table_in_s3(bucket):
     ]
 
 
-@pytest.mark.parametrize("layout", ["all/{} [#1].svs", "gdc/{0}/{0}.svs", "zarr/{}.zarr"])
+@pytest.mark.parametrize("layout", ["all/{} [#1].svs", "gdc/{0}/{0}.svs", "zarr/{}.zarr", "{0}/{0}.zarr"])
 def test_ten_thousand_slides_in_s3_take_few_requests(bucket, monkeypatch, layout):
     urls = [f"{bucket}/{layout.format(number)}" for number in range(10_000)]
     for url in urls[:3]:
@@ -286,6 +286,22 @@ def test_ten_thousand_slides_in_s3_take_few_requests(bucket, monkeypatch, layout
     message = refusal(pd.DataFrame({"slide": urls}))
     assert "9997 problems" in message and re.findall(r"row (\d+)", message)[0] == "4"
     assert len(calls) <= 5
+
+
+@pytest.mark.parametrize("layout", ["all/{}.svs", "gdc/{0}/{0}.svs"])
+def test_keys_that_may_read_but_not_list_are_enough_for_a_table(bucket, monkeypatch, layout):
+    urls = [f"{bucket}/{layout.format(number)}" for number in range(40)]
+    for url in urls:
+        files.write_bytes(url, b"x")
+    call = s3fs.S3FileSystem._call_s3
+
+    async def refuse_listing(self, method, *arguments, **options):
+        if method == "list_objects_v2":
+            raise PermissionError("Access Denied")
+        return await call(self, method, *arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", refuse_listing)
+    assert column(read_cohort(pd.DataFrame({"slide": urls})), "slide") == urls
 
 
 def test_accents_encoded_the_other_way_name_the_same_file(cohort, tmp_path):

@@ -82,7 +82,7 @@ def test_all_problems_are_listed_with_the_nearest_keys(load):
         ("[fov]\nsizes_um = [300, 250]", "fov: sizes_um must differ"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("a." * 20 + "a = 1", "nested too deeply"),
-        ("#" * 2**21, "at most 1 MB"),
+        ("#" * 2**21, "limit of 1 MB"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -92,7 +92,7 @@ def test_bad_files_get_their_cause(load, text, cause):
 
 
 def test_a_missing_file_or_a_folder(tmp_path):
-    for path, cause in ((tmp_path / "gone.toml", "no such settings file"), (tmp_path, "not a settings file")):
+    for path, cause in ((tmp_path / "gone.toml", "gone.toml: no such file"), (tmp_path, "is a folder")):
         with pytest.raises(InputError, match=cause):
             load_settings(layers=layers, config=path)
 
