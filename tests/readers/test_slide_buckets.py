@@ -90,6 +90,13 @@ def test_a_tiled_tiff_takes_few_requests_and_its_header_is_read_once(tmp_path, b
     assert traffic.bytes < path.stat().st_size / 7
 
 
+@pytest.mark.parametrize("kind", ["jpeg.svs", "striped.tif", "plain.png"])
+def test_a_small_slide_is_fetched_in_one_request(tmp_path, bucket, traffic, kind):
+    path = files.write(tmp_path, kind)
+    assert np.array_equal(read_in_boxes(upload(path, bucket), 128), read(path))
+    assert (traffic.gets, traffic.bytes) == (1, path.stat().st_size)
+
+
 @pytest.mark.parametrize("name", ["a.mrxs", "a.scn", "a.czi", "a.dcm"])
 def test_other_formats_are_copied_once_and_the_copy_is_removed(tmp_path, data, bucket, traffic, scratch, name):
     path = tmp_path / (AWKWARD + name)
@@ -105,13 +112,13 @@ def test_other_formats_are_copied_once_and_the_copy_is_removed(tmp_path, data, b
         read_header(path).bounds_px,
     )
     assert traffic.bytes < overhead
-    traffic.__init__()
+    for_header = traffic.bytes
     with open_slide(url) as slide:
         boxes = Box(0, 0, header.height, header.width).tiles(1024)
         expected = openslide_pixels(path)
         assert all(np.array_equal(slide.read(box), expected[box.slices]) for box in boxes)
         assert len(list(scratch.iterdir())) == 1
-    assert size <= traffic.bytes < size + overhead
+    assert size <= traffic.bytes < for_header + size + overhead
     assert not any(scratch.iterdir())
 
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from hgdist.errors import SlideError
 from hgdist.files import absolute
-from hgdist.readers.slides.access import File, read_ranges
+from hgdist.readers.slides.access import changed, read_ranges
 from hgdist.readers.slides.members import distinct_slides, fingerprint, is_zarr, list_members, suffix
 from hgdist.readers.slides.scale import choose_scale
-from hgdist.readers.slides.slide import Header, Slide, faults
+from hgdist.readers.slides.slide import File, Header, Slide, faults
 
 __all__ = [
     "SLIDE_SUFFIXES",
@@ -18,6 +18,7 @@ __all__ = [
     "choose_scale",
     "distinct_slides",
     "fingerprint",
+    "is_zarr",
     "open_slide",
     "read_header",
 ]
@@ -45,7 +46,7 @@ def open_slide(url: str) -> Iterator[Slide]:
         yield slide
     with faults(url):
         if slide.files and list_members(url) != slide.files:
-            raise SlideError("the file changed while it was being read. Run again once it is complete.")
+            raise changed()
 
 
 def _open(url: str) -> Slide:

@@ -4,24 +4,18 @@ import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple, TypeVar
+from functools import lru_cache
+from typing import IO, Any, TypeVar
 
 from hgdist.errors import SlideError, StoreError
 from hgdist.files import fetch_ranges, is_local, locate, patiently
-from hgdist.readers.slides.slide import COPY_AGAIN
+from hgdist.readers.slides.slide import COPY_AGAIN, File
 
 T = TypeVar("T")
 Span = tuple[int, int]
 
 BLOCK_BYTES = 2**17
-
-
-class File(NamedTuple):
-    """One version of one file, and so a safe key for a cache."""
-
-    url: str
-    size: int
-    version: str
+SMALL_BYTES = 2**20  # Fetching this much takes less time than one more request.
 
 
 def call(url: str, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
@@ -61,13 +55,31 @@ def truncated(file: File, needed: int) -> SlideError:
     return SlideError(f"the file is truncated: it has {file.size:,} bytes and refers to {needed:,}. {COPY_AGAIN}")
 
 
+def changed() -> SlideError:
+    return SlideError("the file changed while it was being read. Run again once it is complete.")
+
+
 def read_ranges(file: File, ranges: Sequence[Span]) -> list[memoryview]:
     """The bytes of each (start, end), whole."""
     if (end := max((end for _, end in ranges), default=0)) > file.size:
         raise truncated(file, end)
+    kept = file.size if file.size <= SMALL_BYTES else BLOCK_BYTES
+    if 0 < end <= kept and not is_local(file.url):
+        beginning = _fetch_beginning(file, kept)
+        return [beginning[start:end] for start, end in ranges]
+    return _fetch(file, ranges)
+
+
+@lru_cache(maxsize=8)
+def _fetch_beginning(file: File, size: int) -> memoryview:
+    """One request serves a file's signature, the start of its header and, if it is small, its pixels."""
+    return _fetch(file, [(0, size)])[0]
+
+
+def _fetch(file: File, ranges: Sequence[Span]) -> list[memoryview]:
     answers = call(file.url, fetch_ranges, file.url, ranges)
     if [len(answer) for answer in answers] != [end - start for start, end in ranges]:
-        raise SlideError("the file changed while it was being read. Run again once it is complete.")
+        raise changed()
     return answers
 
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 from hgdist.errors import SlideError
 from hgdist.files import absolute, redact
-from hgdist.readers.slides.access import File, list_files, open_file, stat
-from hgdist.readers.slides.slide import faults
+from hgdist.readers.slides.access import list_files, open_file, stat
+from hgdist.readers.slides.slide import File, faults
 
 SERIES_UID = 0x0020000E
 INDEX_SUFFIXES = (".mrxs", ".vms", ".vmu", ".dcm")

@@ -12,8 +12,9 @@ from itertools import pairwise
 
 from hgdist.errors import SlideError
 from hgdist.files import REQUEST_BYTES, redact
-from hgdist.readers.slides.access import File, Span, open_file, read_ranges, scratch_faults
+from hgdist.readers.slides.access import Span, open_file, read_ranges, scratch_faults
 from hgdist.readers.slides.members import suffix
+from hgdist.readers.slides.slide import File
 
 BATCH_BYTES = 4 * REQUEST_BYTES
 DICOM_MARGIN_BYTES = 2**12

@@ -11,9 +11,9 @@ from PIL.PngImagePlugin import PngImageFile
 from hgdist.errors import SlideError
 from hgdist.imaging.geometry import Box
 from hgdist.readers.slides import scale
-from hgdist.readers.slides.access import File, open_file, read_ranges
+from hgdist.readers.slides.access import open_file, read_ranges
 from hgdist.readers.slides.colour import Colours, Model
-from hgdist.readers.slides.slide import COPY_AGAIN, Header, Slide, check_decoded_size
+from hgdist.readers.slides.slide import COPY_AGAIN, File, Header, Slide, check_decoded_size
 
 PNG_DEPTH_AT = 24
 MOST_JPEG_PIXELS_A_BYTE = 512  # each 8 × 8 block takes a bit at least

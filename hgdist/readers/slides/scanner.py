@@ -12,10 +12,10 @@ from hgdist.errors import SlideError
 from hgdist.files import is_local
 from hgdist.imaging.geometry import Box
 from hgdist.readers.slides import scale
-from hgdist.readers.slides.access import File, Span, scratch_faults
+from hgdist.readers.slides.access import Span, scratch_faults
 from hgdist.readers.slides.colour import Colours
 from hgdist.readers.slides.mirror import copy_slide, find_pixels
-from hgdist.readers.slides.slide import COPY_AGAIN, Header, Slide
+from hgdist.readers.slides.slide import COPY_AGAIN, File, Header, Slide
 
 BAND_ROWS = 512
 

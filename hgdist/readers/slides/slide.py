@@ -5,16 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from hgdist.errors import SlideError, StoreError
 from hgdist.files import redact
 from hgdist.imaging.geometry import Box
-
-if TYPE_CHECKING:
-    from hgdist.readers.slides.access import File
 
 MAX_SIDE_PX = 1_000_000
 MAX_PIXELS = 200 * 10**9
@@ -23,6 +20,14 @@ MAX_DECODED_BYTES = 2 * 10**9
 WIDEST_TILE_PX = 8192
 GLASS = 255
 COPY_AGAIN = "Copy it again from its source, or rescan the slide."
+
+
+class File(NamedTuple):
+    """One version of one file, and so a safe key for a cache."""
+
+    url: str
+    size: int
+    version: str
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Slide(ABC):
 
     url: str
     header: Header
-    files: "tuple[File, ...]" = ()
+    files: tuple[File, ...] = ()
     """The files as they were when the header was read."""
 
     def read(self, box: Box) -> np.ndarray:

@@ -10,8 +10,8 @@ import numpy as np
 from hgdist.errors import HgdistError, SlideError
 from hgdist.files import is_local
 from hgdist.imaging.geometry import Box
-from hgdist.readers.slides.access import File, Span, read_ranges, scratch_faults
-from hgdist.readers.slides.slide import COPY_AGAIN, GLASS, Slide, faults
+from hgdist.readers.slides.access import Span, read_ranges, scratch_faults
+from hgdist.readers.slides.slide import COPY_AGAIN, GLASS, File, Slide, faults
 from hgdist.readers.slides.tiff_header import ForOpenSlide, Layout, read_layout
 from hgdist.readers.slides.tiff_tiles import Tiles
 
@@ -56,8 +56,9 @@ class TiledSlide(Slide):
         self.fetched = {}
 
     def _fetch(self, spans: list[Span]) -> dict[Span, memoryview]:
-        absent = [span for span in spans if span[1] > span[0] and span not in self.fetched]
-        return self.fetched | dict(zip(absent, read_ranges(self.files[0], absent), strict=True))
+        held = {span: self.fetched[span] for span in spans if span in self.fetched}
+        absent = [span for span in spans if span[1] > span[0] and span not in held]
+        return held | dict(zip(absent, read_ranges(self.files[0], absent), strict=True))
 
     def _read(self, box: Box) -> np.ndarray:
         pages = self.layout.pages

@@ -16,9 +16,9 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from hgdist.errors import SlideError
 from hgdist.readers.slides import scale, tiff_dialects
-from hgdist.readers.slides.access import File, Span, open_file, truncated
+from hgdist.readers.slides.access import Span, open_file, truncated
 from hgdist.readers.slides.colour import CHANNELS, Alpha, Colours, Model, check_sample_type
-from hgdist.readers.slides.slide import COPY_AGAIN, WIDEST_TILE_PX, Header, several_planes
+from hgdist.readers.slides.slide import COPY_AGAIN, WIDEST_TILE_PX, File, Header, several_planes
 from hgdist.readers.slides.tiff_tiles import JPEG, JPEG_2000, Tiles
 
 MOST_PAGES = 64
