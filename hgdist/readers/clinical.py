@@ -19,7 +19,10 @@ def read_clinical(source: TableSource, columns: Columns) -> Table:
         return int(any(roles_in(header, named)))
 
     needs = "a patient column (name another header with --set columns.labels_patient=HEADER)"
-    return read_table(source, score=score, needs=needs, sheet=columns.sheet)
+    table = read_table(source, score=score, needs=needs, sheet=columns.sheet)
+    if table.frame.empty:
+        raise InputError(f"{table.name} has no rows.")
+    return table
 
 
 def join_clinical(sheet: Sheet, table: Table, columns: Columns, *, needed: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from hgdist.errors import InputError
 from hgdist.readers import cases, locations, slide_rows
 from hgdist.readers.clinical import join_clinical, read_clinical
 from hgdist.readers.columns import roles_in, roles_named
-from hgdist.readers.feature_columns import PLACES, split_features
+from hgdist.readers.feature_columns import PLACES, drop_coded_labels, label_forms, split_features
 from hgdist.readers.sheet import Sheet, convert, fill
 from hgdist.readers.tables import MAX_ROWS, TABLE_SUFFIXES, Table, TableSource, read_table
 from hgdist.settings import Settings
@@ -102,7 +102,8 @@ def read_cohort(
     file_ids = slide_rows.name_slides(sheet)
     barcodes = convert(sheet.column("slide"), os.path.basename) + " " + sheet.column("id")
     cases.identify(sheet, barcodes=barcodes, alone=file_ids, unit="slide")
-    _select(sheet, request, settings, barcodes, labelled=labelled)
+    _join(sheet, request, settings, labelled=labelled)
+    _select(sheet, request, barcodes, labelled=labelled)
     slide_rows.check_files(sheet)
     sheet.raise_problems()
     return Cohort(_finish(sheet), tuple(sheet.notes), _left_out(sheet), request)
@@ -129,8 +130,12 @@ def read_feature_table(
     rows = pd.Series([f"row {number + 1}" for number in range(len(ids))], index=ids.index, dtype=object)
     cases.identify(sheet, barcodes=ids, alone=fill(ids, rows), unit=unit)
     cases.check_totals(sheet)
-    _select(sheet, request, settings, ids, labelled=True)
+    _join(sheet, request, settings, labelled=True)
+    joined = label_forms(sheet)
+    _select(sheet, request, ids, labelled=True)
     sheet.raise_problems()
+    if not settings.feature_columns:
+        features = drop_coded_labels(sheet, features, joined)
     sheet.frame["slide"], sheet.frame["roi"] = sheet.frame["id"], ""
     features = features.loc[sheet.frame.index].reset_index(drop=True)
     return FeatureTable(_finish(sheet), features, tuple(sheet.notes), _left_out(sheet))
@@ -164,8 +169,7 @@ def _open(source: CohortSource, settings: Settings) -> _Request:
 
 
 def _list_slides(urls: list[str]) -> Table:
-    from hgdist.readers.slides import SLIDE_SUFFIXES, distinct_slides
-    from hgdist.readers.slides.members import is_zarr
+    from hgdist.readers.slides import SLIDE_SUFFIXES, distinct_slides, is_zarr
 
     slides = []
     for url in urls:
@@ -187,11 +191,14 @@ def _start(request: _Request, named: Mapping[str, str | None], settings: Setting
     return Sheet(request.table, named, settings.label)
 
 
-def _select(sheet: Sheet, request: _Request, settings: Settings, barcodes: pd.Series, *, labelled: bool) -> None:
-    """Join, then read labels while the whole column can tell grades from sums, then choose rows and check those."""
+def _join(sheet: Sheet, request: _Request, settings: Settings, *, labelled: bool) -> None:
     needed = request.condition_columns(settings) + ([settings.label] if labelled else [])
     for table in request.clinical:
         join_clinical(sheet, table, request.columns, needed=needed)
+
+
+def _select(sheet: Sheet, request: _Request, barcodes: pd.Series, *, labelled: bool) -> None:
+    """Read labels while the whole column can tell grades from sums, then choose rows and check those."""
     cases.name_cases(sheet)
     cases.spell_sites(sheet)
     sheet.frame["id"] = fill(sheet.column("id"), sheet.column("case"))

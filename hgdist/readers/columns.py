@@ -1,6 +1,7 @@
 """Matching a table's headers to the columns that hgdist knows."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
@@ -20,8 +21,8 @@ USUAL_HEADERS = {
 
 
 def fold(header: str) -> str:
-    """A header without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", header.casefold()) or header
+    """A header without its case, spaces and punctuation, and with one encoding of accents."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", header).casefold()) or header
 
 
 def roles_named(columns: Columns) -> dict[str, str | None]:

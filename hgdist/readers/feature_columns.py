@@ -23,7 +23,7 @@ _BOOKKEEPING = re.compile(
 _IDENTIFIER = re.compile(r"(?i:.*[\W_]id)|.*[a-z](ID|Id)")
 _NOT_A_VALUE = re.compile(r"(?i)[+-]?inf(inity)?|none|[-–—]+|#(div/0|num)!")
 _DRESSED = re.compile(r"[+-]?\d{1,3}([,.'’\s]\d{3})+([.,]\d+)?|[+-]?[\d.,]+\s?%|\([\d.,]+\)|[\d.,]+-")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 
 
 def split_features(sheet: Sheet, patterns: Sequence[str], *, others: Collection[str], delimiter: str) -> pd.DataFrame:
@@ -41,19 +41,39 @@ def split_features(sheet: Sheet, patterns: Sequence[str], *, others: Collection[
     numbers = _read_numbers(sheet, chosen + places, delimiter, insist=bool(patterns))
     sheet.frame = sheet.frame.assign(**{header: numbers.pop(header) for header in places if header in numbers})
     if not patterns:
-        typed = sheet.column(find_column(sheet.frame.columns, sheet.label) or "")
-        classes = look_up(typed, spell_label(sheet.label, typed).classes)
-        numbers = {
-            name: values
-            for name, values in numbers.items()
-            if not (_gives_away(values, typed) or _gives_away(values, classes))
-        }
+        labels = label_forms(sheet)
+        numbers = {name: values for name, values in numbers.items() if not _gives_away(values, labels)}
         if unused := [header for header in free if header not in numbers]:
             sheet.notes.append(f"These columns are not used as features: {sample(unused, 20)}.")
-    if not numbers and not sheet.problems:
-        raise InputError(f"{sheet.name} has no column of numbers to use as a feature.")
+    _require_some(sheet, numbers)
     sheet.frame = sheet.frame.drop(columns=list(numbers))
     return pd.DataFrame(numbers, index=sheet.frame.index)
+
+
+def label_forms(sheet: Sheet) -> list[pd.Series]:
+    """Each row's label as it stands, and its class. A code may follow either."""
+    typed = sheet.column(find_column(sheet.frame.columns, sheet.label) or "")
+    return [typed, look_up(typed, spell_label(sheet.label, typed).classes)]
+
+
+def drop_coded_labels(sheet: Sheet, features: pd.DataFrame, labels: list[pd.Series]) -> pd.DataFrame:
+    """Look again, now that labels are joined and rows chosen: at the whole table, and at the rows that are studied."""
+    studied = [form[sheet.frame.index] for form in [*labels, sheet.column(sheet.label)]]
+    rows = features.index.get_indexer(sheet.frame.index)
+    coded = [
+        str(name)
+        for name, column in features.items()
+        if _gives_away(column.to_numpy(), labels) or _gives_away(column.to_numpy()[rows], studied)
+    ]
+    if coded:
+        sheet.notes.append(f"These columns would give {sheet.label} away, and are not features: {sample(coded, 20)}.")
+    _require_some(sheet, set(features) - set(coded))
+    return features.drop(columns=coded)
+
+
+def _require_some(sheet: Sheet, features: Collection[object]) -> None:
+    if not features and not sheet.problems:
+        raise InputError(f"{sheet.name} has no column of numbers to use as a feature.")
 
 
 def _choose(patterns: Sequence[str], free: list[str], headers: list[str]) -> list[str]:
@@ -73,14 +93,18 @@ def _may_measure(header: str) -> bool:
     return header.isdigit() or not (_BOOKKEEPING.fullmatch(fold(header)) or _IDENTIFIER.fullmatch(header))
 
 
-def _gives_away(values: np.ndarray, labels: pd.Series) -> bool:
+def _gives_away(values: np.ndarray, labels: list[pd.Series]) -> bool:
     """Whether a column only numbers the rows, which are often sorted by class, or is the label under a code."""
     given = ~np.isnan(values)
     if given.sum() < 8 or (values[given] % 1).any():
         return False
-    pairs = {(value, label) for value, label in zip(values[given], labels[given], strict=True) if not is_unknown(label)}
-    recoded = 1 < len(pairs) == len({value for value, _ in pairs}) == len({label for _, label in pairs})
-    return recoded or bool((np.diff(values) == 1).all())
+    return any(_recodes(values[given], form[given]) for form in labels) or bool((np.diff(values) == 1).all())
+
+
+def _recodes(values: np.ndarray, labels: pd.Series) -> bool:
+    unknown = set(filter(is_unknown, labels.unique()))
+    pairs = {pair for pair in zip(values, labels.to_numpy(object), strict=True) if pair[1] not in unknown}
+    return 1 < len(pairs) == len({value for value, _ in pairs}) == len({label for _, label in pairs})
 
 
 def _read_numbers(sheet: Sheet, headers: list[str], delimiter: str, *, insist: bool) -> dict[str, np.ndarray]:
@@ -105,6 +129,8 @@ def _read_numbers(sheet: Sheet, headers: list[str], delimiter: str, *, insist: b
         if insist or np.isfinite(values).any():
             numbers[header] = np.where(np.isfinite(values), values, np.nan)
     _check_commas(sheet, commas, points, delimiter)
+    if delimiter == ";" and not commas:
+        _check_points(sheet, list(numbers))
     return numbers
 
 
@@ -130,3 +156,18 @@ def _check_commas(sheet: Sheet, commas: list[tuple[str, str]], points: list[tupl
         sheet.problems.append(f"{header} has a comma in {cell}, and {other} a point in {point}. {remedy}")
     elif delimiter != ";" and all(_THOUSANDS.fullmatch(text) for _, text in commas):
         sheet.problems.append(f"the comma in {header} = {cell} may mark decimals or thousands. {remedy}")
+
+
+def _check_points(sheet: Sheet, headers: list[str]) -> None:
+    """Where semicolons part the cells, 1.234 beside 987 is a count, unless some other number shows a decimal point."""
+    doubtful = []
+    for header in headers:
+        cells = [cell for cell in sheet.frame[header] if re.fullmatch(NUMBER, cell)]
+        pointed = [cell for cell in cells if "." in cell]
+        if not all(map(_THOUSANDS.fullmatch, pointed)):
+            return
+        if 0 < len(pointed) < len(cells):
+            doubtful.append(f"{header} = {pointed[0]}")
+    if doubtful:
+        remedy = "Save the numbers without thousands separators, or with commas between the cells"
+        sheet.problems.append(f"the point in {doubtful[0]} may mark decimals or thousands. {remedy}")

@@ -59,6 +59,32 @@ def test_the_label_under_a_code_is_no_feature_though_a_row_is_blank_or_spelt_oth
     assert list(read_feature_table(coded, DCIS).features) == ["Mean_area", "Mean_flat", "SD_area"]
 
 
+@pytest.mark.parametrize(
+    ("grades", "codes"),
+    [
+        (["G1", "1", "G3", "high", "3"], [0, 0, 1, 1, 1]),
+        (["4", "5", "8", "9", "9"], [4, 5, 8, 9, 9]),
+        (["low", "low", "high", "high", ""], [0, 0, 1, 1, 0]),
+    ],
+)
+def test_a_joined_label_under_a_code_is_no_feature(frame, grades, codes):
+    coded = frame.drop(columns="diagnosis").assign(code=np.repeat(codes, 2))
+    clinical = pd.DataFrame({"patient": range(1, 6), "grade": grades})
+    table = read_feature_table(coded, Settings(label="grade"), labels=clinical)
+    assert list(table.features) == ["Mean_area", "Mean_flat", "SD_area"]
+    assert "would give grade away, and are not features: code" in table.notes[-1]
+    named = Settings(label="grade", feature_columns=("code",))
+    assert list(read_feature_table(coded, named, labels=clinical).features) == ["code"]
+    with pytest.raises(InputError, match="no column of numbers"):
+        read_feature_table(coded[["patient", "code"]], Settings(label="grade"), labels=clinical)
+
+
+def test_a_code_that_fits_only_the_subgroup_is_no_feature_there(frame):
+    coded = frame.assign(code=[0] * 4 + [1] * 4 + [0] * 2, site=["a"] * 8 + ["b"] * 2)
+    assert "code" in read_feature_table(coded, DCIS).features
+    assert "code" not in read_feature_table(coded, DCIS, where=["site=a"]).features
+
+
 def test_joined_columns_are_not_features_and_rows_stay_aligned(frame):
     clinical = pd.DataFrame({"patient": [1, 2, 3, 4], "age": [50, 60, 70, 80], "er": ["neg", "pos", "pos", "neg"]})
     table = read_feature_table(frame, DCIS, labels=clinical, where=["er=pos"])
@@ -98,9 +124,32 @@ def test_numbers_as_spreadsheets_write_them(read):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "diagnosis,a / UDH,1.234 / DCIS,987",
+        "diagnosis;a / UDH;1.234 / DCIS;987.000",
+        "diagnosis;a;b / UDH;1.234;0.5 / DCIS;987;1",
+    ],
+)
+def test_a_point_that_can_only_be_a_decimal_one(read, text):
+    assert read(text).features["a"].tolist() == [1.234, 987]
+
+
+def test_a_header_is_found_however_its_accents_are_encoded(frame):
+    table = read_feature_table(frame.rename(columns={"diagnosis": "le\u0301sion"}), Settings(label="l\xe9sion"))
+    assert table.cases["l\xe9sion"].tolist() == frame.diagnosis.tolist()
+
+
+def test_a_clinical_table_without_rows(frame):
+    with pytest.raises(InputError, match="has no rows"):
+        read_feature_table(frame, DCIS, labels=pd.DataFrame(columns=["patient", "er"]))
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ('diagnosis,a / UDH,"1,234" / DCIS,987', "decimals or thousands"),
+        ("diagnosis;a;b / UDH;10.558;3 / DCIS;987;4", "point in a = 10.558 may mark decimals or thousands"),
         ("diagnosis;a / UDH;1.234 / DCIS;0,5", "a comma in 0,5, and a a point in 1.234"),
         ("diagnosis,a,b / UDH,1,1 / DCIS,2,1 / DCIS,<0.1,1", "row 4: a is '<0.1', not a plain number"),
         ('diagnosis,a,b / UDH,"1,234.5",1 / DCIS,"2,345.5",2', "row 2: a is '1,234.5', not a plain number"),
