@@ -37,6 +37,8 @@ class Drawing:
 
 def parse_drawing(data: bytes) -> Drawing:
     """Parse any of the formats. A damaged file raises what its parser raises."""
+    if not data.strip():
+        raise ValueError("it is empty")
     if b"<" not in data[:64].partition(b"{")[0]:
         return Drawing(list(_read_geojson(json.loads(data), {}, 0)), "QuPath")
     root = ElementTree.fromstring(data.lstrip(), forbid_dtd=True)

@@ -210,3 +210,8 @@ def test_real_qupath_and_asap_files(data):
     for name in (*flat, "asap/asap-dot.xml", "asap/asap-pointset.xml"):
         with pytest.raises(SlideError, match="has no region"):
             read(name)
+
+
+def test_an_empty_file_gets_its_cause(read):
+    with pytest.raises(SlideError, match="it is empty"):
+        read(b"\r\n")
