@@ -14,10 +14,8 @@ from hgdist.imaging.overview import detail, read_overview
 from hgdist.imaging.pyramid import Pyramid
 from hgdist.imaging.quality import list_warnings, require_brightfield_colour
 from hgdist.imaging.stains import STANDARD, Stains, Triple, darkness, hematoxylin
-from hgdist.imaging.tissue import brightest, find_tissue, split_pieces
+from hgdist.imaging.tissue import brightest, find_tissue
 from hgdist.settings.profile import ProfileSettings
-
-__all__ = ["PROFILE_VERSION", "SAMPLE_MPP", "Profile", "profile_slide", "split_pieces"]
 
 PROFILE_VERSION = 5
 SAMPLE_MPP = 1.0

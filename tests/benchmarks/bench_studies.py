@@ -17,7 +17,8 @@ def run():
             usual = make_cohort(f"{folder}/{study}", study=study)
             patients = 10 * hgdist.read_cohort(usual).to_pandas()["patient"].nunique()
             tenfold = Path(make_cohort(f"{folder}/ten-{study}", study=study, patients=patients))
-            ways.provide(study, [path for path in tenfold.parent.iterdir() if path.is_file()])
+            ways.provide(study, [tenfold])
+            ways.provide(f"{study}/slides", list(tenfold.with_name("slides").iterdir()))
             cohort = f"{{inputs}}/{study}/{tenfold.name}"
             ways.ways[0].time("run", usual, store="{outputs}/warm-up", study=study, overrides=["cv.repeats=2"])
             ways.clear()
