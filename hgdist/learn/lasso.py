@@ -14,7 +14,7 @@ MAX_ACTIVE = 2000
 
 
 class Lasso(LinearClassifier):
-    """Fits the whole path and predicts at `step` of it, or else at the step with the best AUC in `folds` inner folds.
+    """Fits the whole path and predicts at `step` of it, or else stops at the best AUC in `folds` inner folds.
 
     The path falls from the smallest λ that keeps no feature to `min_ratio` of that. The intercept is unpenalised, and
     is then shifted to equally common classes: a probability of 0.5 is the unshifted model's at the training prevalence.
@@ -38,10 +38,11 @@ class Lasso(LinearClassifier):
         self.lambdas_ = largest * np.geomspace(1, self.min_ratio, self.steps)
         self.step_ = self._choose_step(X, y, groups) if self.step is None else self.step
 
-        paths = np.zeros((len(targets), self.steps, len(columns) + 1))
+        lambdas = self.lambdas_[: self.step_ + 1] if self.step is None else self.lambdas_  # the last cost the most
+        paths = np.zeros((len(targets), len(lambdas), len(columns) + 1))
         for target, share, path in zip(targets, prevalence, paths, strict=True):
             odds = np.log(share / (1 - share))
-            _follow_path(columns, target, self.lambdas_, odds, path)
+            _follow_path(columns, target, lambdas, odds, path)
             path[:, -1] -= odds + np.log(len(self.classes_) - 1)
         self.path_ = paths.transpose(1, 0, 2)  # steps × classes × (features, intercept)
         self.coef_, self.intercept_ = self.path_[self.step_, :, :-1], self.path_[self.step_, :, -1]

@@ -85,6 +85,7 @@ def minimise(design: np.ndarray, target: np.ndarray, weights: np.ndarray, penalt
     """The w that minimises ½ Σ penalty w² + Σ weights × loss, by Newton's method with halved steps."""
     signed = design * (2 * target - 1)[:, None]
     solution, step, best = np.zeros(len(penalty)), np.zeros(len(penalty)), np.inf
+    ridge = np.diag(penalty)
     for _ in range(200):
         trial = solution - step
         losses, slope, curvature = LOSSES[loss](signed @ trial)
@@ -95,7 +96,7 @@ def minimise(design: np.ndarray, target: np.ndarray, weights: np.ndarray, penalt
         solution, best = trial, objective
         gradient = (weights * slope) @ signed + penalty * solution
         rooted = signed * np.sqrt(weights * curvature)[:, None]
-        step = np.linalg.solve(rooted.T @ rooted + np.diag(penalty), gradient)
+        step = np.linalg.solve(rooted.T @ rooted + ridge, gradient)
         if gradient @ step < 1e-8 * objective:
             break
     return solution

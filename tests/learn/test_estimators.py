@@ -101,6 +101,13 @@ def test_the_lasso_matches_glum(step):
     assert not ours.path_[0, :, :-1].any() and ours.path_[1, :, :-1].any()
 
 
+def test_a_lasso_that_chooses_its_step_has_the_whole_paths_weights_there():
+    X, y = noisy(80, 30)
+    chosen = Lasso().fit(X, y)
+    assert 0 < chosen.step_ < 49
+    np.testing.assert_array_equal(chosen.coef_, Lasso(step=chosen.step_).fit(X, y).coef_)
+
+
 def test_the_lasso_has_no_opinion_without_features_and_takes_the_middle_of_a_tie():
     y = np.repeat([0, 1, 2], [20, 5, 1])
     np.testing.assert_allclose(Lasso().fit(np.ones((25, 3)), y[:25]).predict_proba([[1, 2, 3]]), 0.5)
