@@ -47,10 +47,12 @@ class TableScorer(BaseEstimator):
 
     def over(self, rows: dd.DataFrame) -> dd.DataFrame:
         meta = self.label(rows._meta, np.empty((0, len(self.classes))))
-        return ParallelPostFit(self, predict_proba_meta=meta).predict_proba(self.narrow(rows))
+        return ParallelPostFit(self, predict_proba_meta=meta).predict_proba(narrow(rows, self.features))
 
-    def narrow(self, rows: dd.DataFrame) -> dd.DataFrame:
-        return rows[[name for name in dict.fromkeys([*IDENTIFIERS, *self.features]) if name in rows.columns]]
+
+def narrow(rows: dd.DataFrame, features: Sequence[str]) -> dd.DataFrame:
+    """The identifiers and these features."""
+    return rows[[name for name in dict.fromkeys([*IDENTIFIERS, *features]) if name in rows.columns]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class Scores:
 
 def score_slides(scorer: TableScorer, rows: dd.DataFrame, slides: pd.Index) -> Scores:
     """Score every row on the workers, and bring back one line a bag. A slide's number is its place in `slides`."""
-    pairs = zip(scorer.narrow(rows).to_delayed(), scorer.over(rows).to_delayed(), strict=True)
+    # Optimising would fuse the reading into each of the two, and so read every partition twice.
+    pairs = zip(*(table.to_delayed(optimize_graph=False) for table in (rows, scorer.over(rows))), strict=True)
     reduce = dask.delayed(partial(_reduce, slides, list(scorer.features), scorer.part, len(scorer.classes)))
     bags, means = zip(*dask.compute(*(reduce(*pair) for pair in pairs)), strict=True)
     return Scores(join_bags(bags), pd.concat(means).sort_index())

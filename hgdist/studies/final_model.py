@@ -1,6 +1,7 @@
 """The model that a run saves, and a prediction for every slide from a model that was not trained on its patient."""
 
 from functools import cached_property, partial
+from typing import Any
 
 import dask
 import numpy as np
@@ -12,7 +13,7 @@ from hgdist.learn.model import Model
 from hgdist.learn.novelty import describe_training
 from hgdist.learn.ordinal import OrdinalClassifier
 from hgdist.learn.packing import Packed
-from hgdist.learn.scoring import TableScorer, join_bags, probability_columns
+from hgdist.learn.scoring import TableScorer, join_bags, narrow, probability_columns
 from hgdist.learn.state import capture, features_used
 from hgdist.settings.root import Settings
 from hgdist.studies.findings import Measured
@@ -88,14 +89,22 @@ class Final:
         shown = pd.concat([worst.assign(shown_as="worst mistake"), surest.assign(shown_as="most confident")])
         shown = shown.head(SHOWN_SLIDES)
 
-        fold_of, scored = self.task.folds[0, self.evidence.case_of[shown.index]], []
-        rows = rows[rows["slide"].isin(list(shown["slide"]))].repartition(npartitions=1).persist()
-        for fold in np.unique(fold_of):
-            scorer = TableScorer(self.outcome.folds[fold].model, self.task.classes, self.names, self.evidence.part)
-            scored.append(scorer.over(rows[rows["slide"].isin(list(shown["slide"][fold_of == fold]))]))
-        table = pd.concat(dask.compute(*scored)).dropna(subset=columns).astype({"slide": str})
+        table = self._score_out_of_fold(shown["slide"]).dropna(subset=columns).astype({"slide": str})
         table = table.sort_values([name for name in ("size_um", "y_um", "x_um") if name in table])
         return shown[["slide", "label", "shown_as"]].merge(table, on="slide")
+
+    def _score_out_of_fold(self, slides: pd.Series) -> pd.DataFrame:
+        """On the client, which holds the folds' models: those outweigh what they read of a few slides."""
+        fold_of, rows = self.task.folds[0, self.evidence.case_of[slides.index]], self.evidence.rows
+        models: dict[int, Any] = {fold: self.outcome.folds[fold].model for fold in np.unique(fold_of)}
+        read = [self.names[column] for model in models.values() for column in features_used(model)]
+        table = narrow(rows[rows["slide"].isin(list(slides))], read).compute()
+        table = table.reindex(columns=table.columns.union(self.names, sort=False))
+        scored = []
+        for fold, model in models.items():
+            scorer = TableScorer(model, self.task.classes, self.names, self.evidence.part)
+            scored.append(scorer.predict_proba(table[table["slide"].isin(slides[fold_of == fold])]))
+        return pd.concat(scored)
 
 
 def _sourced(predictions: pd.DataFrame, roster: pd.DataFrame, trained: np.ndarray) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from hgdist.studies.findings import Measured
 from tests.learn.cohorts import as_dask, grade_cohort, settings_for
 
 SAVED = Path(__file__).parent / "saved"
+reads = []
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,11 @@ def rewritten(data, name, content):
             if value is not None:
                 new.writestr(member, value)
     return file.getvalue()
+
+
+def count_read(rows):
+    reads.append(len(rows))
+    return rows
 
 
 def npy(array):
@@ -70,6 +76,14 @@ def test_slides_that_were_trained_on_or_lie_far_away_are_flagged(trained):
     flags = grade_analysis.predict(model, Measured(slides, as_dask(rows), new.features)).flags
     assert flags["slide"].tolist() == ["s000", "s001", "s002"]
     assert "trained on this slide" in flags["reason"][0] and "far from the training data" in flags["reason"][1]
+
+
+def test_predicting_reads_each_partition_once(trained):
+    model, measured = trained
+    reads.clear()
+    counted = measured.rows.map_partitions(count_read, meta=measured.rows._meta)
+    grade_analysis.predict(model, replace(measured, rows=counted))
+    assert sum(reads) == len(measured.rows)
 
 
 def test_the_wrong_study_or_missing_features_are_refused(trained):
