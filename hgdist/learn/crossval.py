@@ -18,7 +18,6 @@ from hgdist.learn.ranks import auc
 Pooling = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From each slide's case and probabilities to the cases and theirs."""
 EXTERNAL = -1  # stands for the repeat of the fit on all training patients
-SMALL_ROWS = 2000  # below this a fold is too little work for a task, and a task takes a whole repeat
 
 
 @dataclass(frozen=True)
@@ -105,6 +104,7 @@ class _Fit(NamedTuple):
 
 
 def _batches(trial: Trial) -> list[list[_Fit]]:
+    """The fits of each task: one, or a whole repeat's where they are small."""
     task = trial.task
     batches = [
         [
@@ -115,7 +115,7 @@ def _batches(trial: Trial) -> list[list[_Fit]]:
         ]
         for repeat, folds in enumerate(task.folds)
     ]
-    if trial.data.rows >= SMALL_ROWS:
+    if not trial.data.small:
         batches = [[fit] for batch in batches for fit in batch]
     if trial.final is not None:
         batches.append([_Fit(EXTERNAL, trial.final, task.trained, task.external, trial.keep_models)])

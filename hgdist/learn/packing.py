@@ -13,6 +13,8 @@ from dask.delayed import Delayed
 from hgdist.learn.bags import CASE, KEYS, PART, PATIENT, RANK, SLIDE
 from hgdist.learn.design import Roster
 
+SMALL_ROWS = 2000
+
 
 @dataclass(frozen=True)
 class Packed:
@@ -30,8 +32,9 @@ class Packed:
         return bool((self.bags["rows"] > self.kept).any())
 
     @property
-    def rows(self) -> int:
-        return int(self.bags["rows"].clip(upper=self.kept).sum())
+    def small(self) -> bool:
+        """Whether one fit is too little work for a task."""
+        return bool(self.bags["rows"].clip(upper=self.kept).sum() < SMALL_ROWS)
 
 
 def pack(

@@ -1,5 +1,6 @@
 """Searches run by dask-ml, with folds that keep patients together and scores that count each case once."""
 
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from hgdist.learn.ranks import auc
 
 Measure = Callable[[Any, np.ndarray, np.ndarray], np.ndarray]
 """From a fitted estimator and its test X and y to several scores."""
+SMALL_SEARCH_TASKS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,26 +77,25 @@ def _agreement(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.array([np.trace(table[0]) / len(y), auc(y, probabilities[None])[0], kappa(table, ordered=True)[0]])
 
 
-def search(
-    estimator: Any, grid: dict[str, list], data: Packed, splits: PatientSplits, measure: Measure, scores: int = 3
-) -> np.ndarray:
+def search(estimator: Any, grid: dict[str, list], data: Packed, splits: PatientSplits, measure: Measure) -> np.ndarray:
     """Scores × candidates × repeats × folds, with NaN where a fold lacks a class or a repeat lacks a fold."""
-    # A scorer gives one number and a measure many. The first scorer of a fit leaves them all for the others.
-    scorers = {str(index): partial(_score, measure, index) for index in range(scores)}
+    get, measured = dask.base.get_scheduler(collections=[data.matrix]), []
+
+    # Given the client itself, dask-ml would retry a failing task for ever.
+    def run(graph: dict, keys: list, **_: Any) -> list[tuple[float, int, float]]:
+        """dask-ml keeps one number a fit and a measure gives many, so it gets their place in `measured`."""
+        done = _get_in_batches(get, graph, keys) if data.small else get(graph, keys)
+        measured.extend(scores for _, scores, _ in done)
+        return [(fit_time, place, score_time) for place, (fit_time, _, score_time) in enumerate(done)]
+
     finder = GridSearchCV(
-        estimator,
-        grid,
-        scoring=scorers,
-        cv=splits,
-        iid=False,
-        refit=False,
-        cache_cv=False,
-        scheduler=partial(_run_graph, dask.base.get_scheduler(collections=[data.matrix])),
+        estimator, grid, scoring=measure, cv=splits, iid=False, refit=False, cache_cv=False, scheduler=run
     )
     finder.fit(data.matrix, dask.delayed(partial(_labels, splits.task.y))(data.matrix))
-    found = [[finder.cv_results_[f"split{split}_test_{name}"] for name in scorers] for split in range(finder.n_splits_)]
+    places = np.array([finder.cv_results_[f"split{split}_test_score"] for split in range(finder.n_splits_)], int)
+    found = np.array(measured)[places].transpose(0, 2, 1)
     exists = np.arange(splits.task.fold_count) <= splits.task.folds.max(axis=1, keepdims=True)
-    table = np.full((*exists.shape, *np.shape(found)[1:]), np.nan)
+    table = np.full((*exists.shape, *found.shape[1:]), np.nan)
     table[exists] = found
     return table.transpose(2, 3, 0, 1)
 
@@ -104,16 +105,13 @@ def mean_of_known(values: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.nansum(values, axis=axis) / np.isfinite(values).sum(axis=axis)
 
 
-def _run_graph(get: Callable[..., Any], graph: dict, keys: list, **_: Any) -> Any:
-    """Given a client, dask-ml would retry a failing task for ever."""
-    return get(graph, keys)
+def _get_in_batches(get: Callable[..., Any], graph: dict, keys: list) -> list:
+    """Each of `keys` is a fit that costs less than scheduling it, so they share a few tasks."""
+    name, count, fits = f"fits-{uuid.uuid4().hex}", min(SMALL_SEARCH_TASKS, len(keys)), set(keys)
+    batches = {(name, number): [graph[key] for key in keys[number::count]] for number in range(count)}
+    done = get({key: task for key, task in graph.items() if key not in fits} | batches, list(batches))
+    return [done[place % count][place // count] for place in range(len(keys))]
 
 
 def _labels(y: np.ndarray, X: np.ndarray) -> np.ndarray:
     return y[X[:, CASE].astype(int)]
-
-
-def _score(measure: Measure, index: int, estimator: Any, X: np.ndarray, y: np.ndarray) -> float:
-    if not hasattr(estimator, "test_scores_"):
-        estimator.test_scores_ = measure(estimator, X, y)
-    return float(estimator.test_scores_[index])

@@ -6,6 +6,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from hgdist.errors import TooFewError
 from hgdist.features.feature import Feature
@@ -104,9 +105,9 @@ def _search_path(study: Evaluation, task: Task, name: str, columns: tuple[int, .
     """The nested trial, whose final model takes the best λ, and the AUC by λ, repeat and fold."""
     settings = study.settings
     lasso = Lasso(settings.lasso.steps, settings.lasso.min_ratio, folds=settings.cv.inner_folds, seed=settings.seed)
-    nested, path = RowClassifier(lasso, columns), RowClassifier(Lasso(**lasso.get_params() | {"step": 0}), columns)
-    curve = search(path, {}, study.data, PatientSplits(task, 1), _along_path, scores=lasso.steps)[:, 0]
-    final = RowClassifier(Lasso(**lasso.get_params() | {"step": best_step(_mean_curve(curve))}), columns)
+    nested, path = RowClassifier(lasso, columns), RowClassifier(clone(lasso).set_params(step=0), columns)
+    curve = search(path, {}, study.data, PatientSplits(task, 1), _along_path)[:, 0]
+    final = RowClassifier(clone(lasso).set_params(step=best_step(_mean_curve(curve))), columns)
     return Trial(task, name, nested, study.data, final, keep_models=True), curve
 
 

@@ -115,6 +115,26 @@ def test_results_are_identical_whatever_the_workers_rows_and_partitions():
         assert_same(alone, analyse(shuffled, cv=cv))
 
 
+def test_sharing_tasks_among_small_fits_changes_nothing(monkeypatch):
+    measured = grade_cohort((6, 0, 6))
+    shared = analyse(measured)
+    monkeypatch.setattr("hgdist.learn.packing.SMALL_ROWS", 0)
+    assert_same(shared, analyse(measured))
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_the_folds_forests_are_not_sent_back_to_the_workers():
+    measured = grade_cohort((6, 0, 6), fovs={250: 40}, signal={})
+    settings = settings_for("grade", forest={"trees": 200, "features": 1}, cv={"repeats": 1})
+    with (
+        dask.config.set({"scheduler": None, "distributed.admin.large-graph-warning-threshold": "300kB"}),
+        Client(n_workers=1, processes=False, protocol="tcp", **LOOPBACK),
+    ):
+        findings = grade_analysis.analyse(measured, settings)
+    assert sum(array.nbytes for array in findings.model.arrays.values()) > 300_000
+    assert findings.tables["row_scores"].groupby("slide").size().unique().tolist() == [40]
+
+
 def test_small_images_repeat_or_lack_sizes():
     measured = grade_cohort(fovs={250: 1})
     one = measured.rows.compute()
