@@ -1,7 +1,9 @@
 """Saved models, and measuring new slides as their training slides were."""
 
+from contextlib import nullcontext
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 
 from hgdist import files
@@ -17,6 +19,7 @@ from hgdist.store.root import MARKER, Store
 from hgdist.store.runs import MODEL_NAME
 from hgdist.store.view import View
 from hgdist.studies import get_study
+from hgdist.studies.findings import Measured, Predictions
 from hgdist.studies.methods import BUILT_IN
 
 # These describe the training cohort and its files, not how to measure.
@@ -43,8 +46,8 @@ def _find_model(url: str) -> str:
     raise InputError(f"{url} holds no model. Train one with `hgdist run`.")
 
 
-def request_for(model: Model, options: dict[str, Any]) -> Request:
-    """The model's settings, under whatever the caller says of the new cohort."""
+def request_for(model: Model, options: dict[str, Any]) -> tuple[Request, Extraction]:
+    """The model's settings, under whatever the caller says of the new cohort, and their plan."""
     if model.origin == "table":
         raise InputError(
             "This model was trained on a table of features made elsewhere, which differ from those that hgdist "
@@ -59,14 +62,15 @@ def request_for(model: Model, options: dict[str, Any]) -> Request:
     request = Request.of(**options, base=flatten(trained))
     same_code = {name: options[name] for name in ("method", "measures") if name in options}
     as_trained = Request.of(**same_code, config=trained, label_images=request.settings.label_images)
-    wanted, expected = request.plan().stages(), as_trained.plan().stages()
+    extraction = request.plan()
+    wanted, expected = extraction.stages(), as_trained.plan().stages()
     if wanted != expected | {REGIONS: wanted[REGIONS]} or request.settings.method != trained["method"]:
         raise InputError("A model's slides must be measured as in training. Leave out the settings that change that.")
     if missing := set(model.features) - {feature.name for feature in request.features}:
         raise InputError(
             f"The model needs features such as {min(missing)}. Pass the measures that it was trained with."
         )
-    return request
+    return request, extraction
 
 
 def note_drift(model: Model, extraction: Extraction) -> list[str]:
@@ -81,6 +85,12 @@ def note_drift(model: Model, extraction: Extraction) -> list[str]:
     return [f"Slides are no longer measured as this model's were ({', '.join(changes)}). {advice}"] * bool(changes)
 
 
+def apply_model(model: Model, measured: Measured) -> Predictions:
+    """One partition is scored in this process, in less time than a worker takes to import the libraries."""
+    with dask.config.set(scheduler="sync") if measured.rows.npartitions == 1 else nullcontext():
+        return get_study(model.study).analysis.predict(model, measured)
+
+
 def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
     """The latest model's score for each FOV or tile. On the slides that trained it, they flatter it."""
     runs = view.runs
@@ -91,8 +101,6 @@ def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
             entries = [entry for entry in entries if entry.state == "done" and slide in (None, entry.slide)]
             if entries:
                 model = load_model(run.url)
-                measured = measured_of(
-                    view, run, entries, study, tuple(Feature(name, "", "") for name in model.features)
-                )
-                return study.analysis.predict(model, measured).rows
+                features = tuple(Feature(name, "", "") for name in model.features)
+                return apply_model(model, measured_of(view, run, entries, study, features)).rows
     raise InputError("There are no scores: they need a grade or her2 model, from `run` or `predict`.")

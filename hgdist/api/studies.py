@@ -10,7 +10,7 @@ import pandas as pd
 from hgdist import files
 from hgdist.api.extraction import add_report, measuring, plan_for, rehearse
 from hgdist.api.measured import cohort_frame, measured_in
-from hgdist.api.models import load_model, note_drift, read_scores, request_for
+from hgdist.api.models import apply_model, load_model, note_drift, read_scores, request_for
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress, tell
 from hgdist.api.request import Request, Url
@@ -25,6 +25,7 @@ from hgdist.studies.findings import Measured
 
 DEMO_STORE = "hgdist-demo"
 DEMO_REPEATS = 5
+HELD_PARTITIONS = 4  # an analysis passes over its table many times, so the workers keep a small one
 
 
 def run(cohort: CohortSource, *, store: Url, dry_run: bool = False, **options: Any) -> Outcome:
@@ -73,9 +74,8 @@ def evaluate(table: TableSource, *, store: Url, **options: Any) -> Outcome:
 def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = False, **options: Any) -> Outcome:
     """Measure slides as a saved model's training slides were, and apply it. `model` is a file or a store."""
     trained = load_model(model)
-    request = request_for(trained, options)
+    request, extraction = request_for(trained, options)
     slides = request.read_cohort(cohort)
-    extraction, analysis = request.plan(), request.study.analysis
     if dry_run:
         return rehearse(store, extraction, slides)
     about = {"model": files.redact(files.absolute(model))}
@@ -83,11 +83,11 @@ def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = Fal
         outcome.model = current.run.put(MODEL_NAME, trained.to_bytes())
         outcome.caveats += note_drift(trained, extraction)
         if any(entry.state == "done" for entry in outcome.entries):
-            predicted = analysis.predict(trained, measured_in(current.view, request.study, request.features))
+            predicted = apply_model(trained, measured_in(current.view, request.study, request.features))
             outcome.predictions, outcome.cases = predicted.slides, predicted.cases
             outcome.caveats += [f"{flag.slide}: {flag.reason}" for flag in predicted.flags.itertuples()]
             _save_tables(current, {"predictions": predicted.slides, "cases": predicted.cases})
-        add_report(current, outcome, scores_of=lambda slide: read_scores(current.view, slide).compute())
+        add_report(current, outcome, scores_of=lambda slide: read_scores(current.view, slide).compute(scheduler="sync"))
         return outcome
 
 
@@ -102,7 +102,8 @@ def demo(*, store: Url = DEMO_STORE, study: str = "grade", **options: Any) -> Ou
 
 
 def _learn(current: Session, request: Request, measured: Measured, outcome: Outcome) -> None:
-    request.study.analysis.check(measured.slides, request.settings)
+    if measured.rows.npartitions <= HELD_PARTITIONS:
+        measured = replace(measured, rows=measured.rows.persist())
     with current.timed("learning"), progress("Cross-validating and training"):
         findings = request.study.analysis.analyse(measured, request.settings)
     outcome.findings, outcome.predictions, outcome.cases = findings, findings.predictions, findings.tables["cases"]
