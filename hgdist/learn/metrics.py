@@ -10,7 +10,7 @@ import pandas as pd
 from hgdist.learn import ranks
 from hgdist.learn.agreement import calls, confusion, kappa, kappa_influence, share
 from hgdist.learn.crossval import Outcome
-from hgdist.learn.intervals import Estimate, difference
+from hgdist.learn.intervals import Estimate, Interval, difference
 
 METRICS = (
     *("task", "features", "protocol", "headline", "n", "patients"),
@@ -87,16 +87,18 @@ def comparison_row(outcome: Outcome, against: Outcome, cases: pd.DataFrame) -> R
     """On the repeats that both have."""
     repeats = min(len(outcome.probabilities), len(against.probabilities))
     both = [replace(each, ranking=each.scores[:repeats]) for each in (outcome, against)]
-    value, low, high, p_value = difference(*(auc_estimate(each, cases) for each in both))
-    names = {"task": outcome.task.name, "features": outcome.features, "against": against.features}
-    return names | {"difference": value, "low": low, "high": high, "p_value": p_value}
+    return _comparison(outcome, against, difference(*(auc_estimate(each, cases) for each in both)))
 
 
 def chance_comparison_row(outcome: Outcome, against: Outcome, cases: pd.DataFrame) -> Row:
     """Against a model whose AUC is 0.5 in any cohort, and so adds no uncertainty."""
     value, low, high, p_value = auc_estimate(outcome, cases).interval()
+    return _comparison(outcome, against, Interval(value - 0.5, low - 0.5, high - 0.5, p_value))
+
+
+def _comparison(outcome: Outcome, against: Outcome, gain: Interval) -> Row:
     names = {"task": outcome.task.name, "features": outcome.features, "against": against.features}
-    return names | {"difference": value - 0.5, "low": low - 0.5, "high": high - 0.5, "p_value": p_value}
+    return names | {"difference": gain.value, "low": gain.low, "high": gain.high, "p_value": gain.p_value}
 
 
 def roc_table(outcome: Outcome) -> pd.DataFrame | None:
