@@ -79,7 +79,8 @@ def _agreement(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 
 def search(estimator: Any, grid: dict[str, list], data: Packed, splits: PatientSplits, measure: Measure) -> np.ndarray:
     """Scores × candidates × repeats × folds, with NaN where a fold lacks a class or a repeat lacks a fold."""
-    get, measured = dask.base.get_scheduler(collections=[data.matrix]), []
+    get = dask.base.get_scheduler(collections=[data.matrix])
+    measured: list[np.ndarray] = []
 
     # Given the client itself, dask-ml would retry a failing task for ever.
     def run(graph: dict, keys: list, **_: Any) -> list[tuple[float, int, float]]:
