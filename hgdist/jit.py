@@ -16,3 +16,8 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return compile_(cache=True)(function)
     except RuntimeError:  # neither the package nor the home folder is writable
         return compile_()(function)
+
+
+@kernel
+def start_compiler() -> None:
+    """A process's first kernel, even this one, spends a third of a second on setting numba up."""

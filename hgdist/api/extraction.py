@@ -12,6 +12,7 @@ from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
 from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.api.session import Session, session
+from hgdist.cluster.local import head_start
 from hgdist.errors import HgdistError, InputError
 from hgdist.imaging.pyramid import TOLERANCE
 from hgdist.pipeline.explain import explain
@@ -24,6 +25,7 @@ from hgdist.store.root import Store
 from hgdist.store.runs import IMAGE, Entry
 
 
+@head_start
 def ingest(
     cohort: CohortSource, *, store: Url, resolution: float | None = None, dry_run: bool = False, **options: Any
 ) -> Outcome:
@@ -37,6 +39,7 @@ def ingest(
         return outcome
 
 
+@head_start
 def extract(cohort: CohortSource, *, store: Url, report: bool = True, dry_run: bool = False, **options: Any) -> Outcome:
     """Ingest where needed, then segment and measure. It needs no labels. The options are those of `run`."""
     request = Request.of(**options)

@@ -15,6 +15,7 @@ from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress, tell
 from hgdist.api.request import Request, Url
 from hgdist.api.session import Session, session
+from hgdist.cluster.local import head_start
 from hgdist.errors import TooFewError
 from hgdist.features.feature import Feature
 from hgdist.readers.cohort import CohortSource, read_feature_table
@@ -28,6 +29,7 @@ DEMO_REPEATS = 5
 HELD_PARTITIONS = 4  # an analysis passes over its table many times, so the workers keep a small one
 
 
+@head_start
 def run(cohort: CohortSource, *, store: Url, dry_run: bool = False, **options: Any) -> Outcome:
     """Ingest, extract, cross-validate, train and report.
 
@@ -49,6 +51,7 @@ def run(cohort: CohortSource, *, store: Url, dry_run: bool = False, **options: A
         return outcome
 
 
+@head_start
 def evaluate(table: TableSource, *, store: Url, **options: Any) -> Outcome:
     """Cross-validate and train from a table of features made anywhere. The options are those of `run`."""
     request = Request.of(**options)
@@ -71,6 +74,7 @@ def evaluate(table: TableSource, *, store: Url, **options: Any) -> Outcome:
         return outcome
 
 
+@head_start
 def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = False, **options: Any) -> Outcome:
     """Measure slides as a saved model's training slides were, and apply it. `model` is a file or a store."""
     trained = load_model(model)
@@ -91,6 +95,7 @@ def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = Fal
         return outcome
 
 
+@head_start
 def demo(*, store: Url = DEMO_STORE, study: str = "grade", **options: Any) -> Outcome:
     """Run a study on a small synthetic cohort, which is kept in the store. Its scores are no measure of accuracy."""
     from hgdist.synthetic import make_cohort

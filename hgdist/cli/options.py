@@ -2,14 +2,12 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
-from hgdist.cluster.local import head_start
+from hgdist.cluster.local import NEEDS, head_start
 from hgdist.errors import HgdistError
 
 
@@ -48,12 +46,9 @@ def with_shared_options(*, but: tuple[str, ...] = ()) -> Callable[[Callable[...,
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def call(**arguments: Any) -> None:
-            remote = arguments.get("scheduler") or os.environ.get("DASK_SCHEDULER_ADDRESS")
-            local = "store" in arguments and not (remote or arguments.get("dry_run"))
             given = {name: value for name, value in arguments.items() if name not in SHARED or value is not None}
             try:
-                with head_start() if local else nullcontext():
-                    command(**given)
+                (head_start(command) if command.__name__ in NEEDS else command)(**given)
             except KeyboardInterrupt:
                 raise HgdistError("Stopped. Run the same command to resume.") from None
 

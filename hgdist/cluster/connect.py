@@ -1,7 +1,6 @@
 """Choosing the cluster for a command, and checking that someone else's is fit for it."""
 
 import hashlib
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import hgdist
 from hgdist import files
-from hgdist.cluster.local import default_workers, local_cluster
+from hgdist.cluster.local import current_client, default_workers, local_cluster
 from hgdist.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def connect(*, workers: int | None, scheduler: str | None) -> Iterator[tuple["Cl
     if workers is not None and (scheduler or not 1 <= workers <= MOST_WORKERS):
         raise InputError(f"--workers starts a local cluster of 1 to {MOST_WORKERS}, so it cannot go with --scheduler.")
     with ExitStack() as stack:
-        client = None if workers or scheduler else _current_client()
+        client = None if workers or scheduler else current_client()
         address = None if workers or client else scheduler or dask.config.get("scheduler-address", None)
         if address:
             client = stack.enter_context(_open_client(address))
@@ -73,15 +72,6 @@ def _answer(url: str) -> tuple[str, str]:
     except StoreError as error:
         return release(), str(error)
     return release(), ""
-
-
-def _current_client() -> "Client | None":
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].Client.current()
-    except ValueError:
-        return None
 
 
 def _open_client(address: str) -> "Client":

@@ -5,15 +5,29 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextvars import ContextVar
+from functools import wraps
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from hgdist.errors import HgdistError
 
 if TYPE_CHECKING:
     from distributed import Client
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# What each command's workers load once, before they are forked.
+NEEDS = {
+    "ingest": [],
+    "extract": ["kernels"],
+    "predict": ["kernels"],
+    "evaluate": ["kernels", "learning"],
+    "run": ["kernels", "learning"],
+    "demo": ["kernels", "learning"],
+}
 WORKER_BYTES = 1.5 * 2**30
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
@@ -47,12 +61,21 @@ def default_workers() -> int:
     return max(1, min(CPU_COUNT, int(psutil.virtual_memory().total / WORKER_BYTES)))
 
 
-_started_early: list[subprocess.Popen] = []
+def current_client() -> "Client | None":
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].Client.current()
+    except ValueError:
+        return None
 
 
-def _start_supervisor() -> subprocess.Popen:
+_started_early: ContextVar[list[subprocess.Popen] | None] = ContextVar("started_early", default=None)
+
+
+def _start_supervisor(*needs: str) -> subprocess.Popen:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "hgdist.cluster.workers"],
+        [sys.executable, "-P", "-m", "hgdist.cluster.workers", *needs],
         stdin=subprocess.PIPE,
         stdout=2,  # standard output is the command's own
         env=os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
@@ -60,22 +83,31 @@ def _start_supervisor() -> subprocess.Popen:
     )
 
 
-@contextmanager
-def head_start() -> Iterator[None]:
-    """Let the workers of a local cluster that the block may start do their imports while this process does its own."""
-    _started_early.append(_start_supervisor())
-    try:
-        yield
-    finally:
-        while _started_early:
-            with _started_early.pop() as unused:
-                unused.kill()
+def head_start(command: Callable[P, T]) -> Callable[P, T]:
+    """Let the workers of the local cluster that a command will start load their libraries while it loads its own."""
+
+    @wraps(command)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        elsewhere = options.get("scheduler") or os.environ.get("DASK_SCHEDULER_ADDRESS") or current_client()
+        if elsewhere or options.get("dry_run") or _started_early.get() is not None:
+            return command(*arguments, **options)
+        in_s3 = str(options.get("store")).startswith("s3://")
+        token = _started_early.set(early := [_start_supervisor(*NEEDS[command.__name__], *["s3"] * in_s3)])
+        try:
+            return command(*arguments, **options)
+        finally:
+            _started_early.reset(token)
+            for unused in early:
+                with unused:
+                    unused.kill()
+
+    return call
 
 
 @contextmanager
 def local_cluster(workers: int) -> Iterator["Client"]:
     """The default client for the block, with single-threaded worker processes."""
-    with _started_early.pop() if _started_early else _start_supervisor() as supervisor:
+    with early.pop() if (early := _started_early.get()) else _start_supervisor() as supervisor:
         import dask
         from distributed import Client, LocalCluster
 
@@ -87,8 +119,7 @@ def local_cluster(workers: int) -> Iterator["Client"]:
             Client(cluster) as client,
         ):
             try:
-                also = "s3fs" * ("s3fs" in sys.modules)  # imported once, rather than by each worker
-                os.write(supervisor.stdin.fileno(), f"{workers} {cluster.scheduler_address} {also}".encode())
+                os.write(supervisor.stdin.fileno(), f"{workers} {cluster.scheduler_address}".encode())
                 while len(cluster.scheduler.workers) < workers:
                     if supervisor.poll() is not None:
                         raise HgdistError("The local workers did not start. Their error is printed above.")

@@ -1,8 +1,8 @@
-"""The workers of a local cluster: `python -m hgdist.cluster.workers`.
+"""The workers of a local cluster: `python -m hgdist.cluster.workers [NEED...]`.
 
-One process imports the pipeline, reads a count, the scheduler's address and any further modules from standard input,
-and keeps that many forked workers alive until that input closes. So workers start and restart at once, end with the
-client however it ends, and never import the user's script, which then needs no `__main__` guard.
+One process imports the pipeline, reads a count and the scheduler's address from standard input, and keeps that many
+forked workers alive until that input closes. So workers start and restart at once, end with the client however it
+ends, and never import the user's script, which then needs no `__main__` guard.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ import os
 import sys
 import tempfile
 import threading
+from itertools import chain
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -21,6 +22,7 @@ from hgdist.cluster.local import QUIET_DASK
 
 LOOK_S = 0.05
 PRELOAD = ("distributed", "pandas", "pyarrow.compute", "hgdist.pipeline.slide", "hgdist.readers.slides.tiff")
+MODULES = {"s3": ["s3fs"], "learning": ["hgdist.studies.evaluation", "hgdist.learn.search"]}
 
 
 async def _work(address: str) -> None:
@@ -41,23 +43,27 @@ def work(address: str, scratch: str) -> None:
     os._exit(0)
 
 
+def prepare(needs: list[str]) -> None:
+    for module in chain(PRELOAD, *(MODULES.get(need, ()) for need in needs)):
+        importlib.import_module(module)
+    if "kernels" in needs:
+        from hgdist.jit import start_compiler
+
+        start_compiler()
+
+
 def supervise() -> None:
     gc.disable()  # imports make no garbage
-    for module in PRELOAD:
-        importlib.import_module(module)
+    prepare(sys.argv[1:])
     gc.freeze()
     gc.enable()
-    if not (order := os.read(0, 256).decode().split()):
-        return
-    count, address, *also = order
-    for module in also:
-        importlib.import_module(module)
+    count, _, address = os.read(0, 256).decode().partition(" ")
     listener = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     listener.start()
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     workers: list = []
     with tempfile.TemporaryDirectory(prefix="hgdist-") as scratch:
-        while listener.is_alive():
+        while address and listener.is_alive():
             workers = [worker for worker in workers if worker.is_alive()]
             while len(workers) < int(count):
                 workers.append(context.Process(target=work, args=(address, scratch)))

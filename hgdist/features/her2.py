@@ -1,6 +1,7 @@
 """The features that Mukundan (2019) measures on a tile of a HER2 IHC slide. Percentages are of pixels, not of cells."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ from hgdist.features.lbp import PATTERNS, count_patterns
 from hgdist.features.srgb import BLUENESS, LINEAR, LUMINANCE
 from hgdist.jit import kernel
 from hgdist.settings.tiles import Her2Settings
+
+MIN_FOCAL_TILES = 3
 
 
 def _feature(name: str, family: str, meaning: str, unit: str = "") -> Feature:
@@ -124,3 +127,8 @@ def _count(values: np.ndarray, counts: np.ndarray) -> None:
     """Into four rows by turns, so that a run of one value does not wait on one counter."""
     for i in range(len(values)):
         counts[i & 3, np.uint32(values[i])] += 1
+
+
+def count_focal(tiles: Any, share: float) -> Any:
+    """How many of a piece's tiles count as its most stained. It may be more than it has."""
+    return np.maximum(np.ceil(share * tiles - 1e-9), MIN_FOCAL_TILES)

@@ -17,7 +17,7 @@ from hgdist.imaging.stains import STANDARD, Stains, Triple, darkness, hematoxyli
 from hgdist.imaging.tissue import brightest, find_tissue
 from hgdist.settings.profile import ProfileSettings
 
-PROFILE_VERSION = 5
+PROFILE_VERSION = 4
 SAMPLE_MPP = 1.0
 SAMPLE_BOXES = 32
 SAMPLE_SIDE_PX = 256

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 from hgdist.errors import InputError
 from hgdist.settings.cohort import Columns
@@ -20,6 +21,7 @@ USUAL_HEADERS = {
 }
 
 
+@lru_cache(maxsize=2**16)
 def fold(header: str) -> str:
     """A header without its case, spaces and punctuation, and with one encoding of accents."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", header).casefold()) or header

@@ -24,7 +24,8 @@ from hgdist.studies import Study
 TILES_VERSION = 1
 NAMES = [feature.name for feature in her2.ALL]
 CURVE = sorted(name for name in NAMES if name.startswith("curve_"))
-FOCAL_SHARE, FOCAL_TILES = 0.2, 3
+# Of the stored tables. The classifier's own share is a setting, whose change must recompute nothing.
+FOCAL_SHARE = 0.2
 
 
 def plan(settings: Settings, segmenter: Segmenter, own: Sequence[NuclearMeasure]) -> Extraction:
@@ -74,11 +75,8 @@ def _place_um(tile: Box, mpp: float) -> np.ndarray:
 
 def _focal(areas: np.ndarray) -> float:
     """The mean of the most stained fifth of the tiles, since stroma dilutes the mean of all."""
-    return (
-        float(np.sort(areas)[-max(math.ceil(FOCAL_SHARE * len(areas)), FOCAL_TILES) :].mean())
-        if len(areas)
-        else math.nan
-    )
+    count = int(her2.count_focal(len(areas), FOCAL_SHARE))
+    return float(np.sort(areas)[-count:].mean()) if len(areas) else math.nan
 
 
 def _gather(parts: Iterator[pa.Table], names: Sequence[str]) -> np.ndarray:

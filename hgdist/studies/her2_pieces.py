@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from hgdist.features.her2 import count_focal
 from hgdist.learn.agreement import calls
 from hgdist.learn.bags import Bags, mean_of_known_by
 from hgdist.learn.design import Roster
@@ -15,7 +16,6 @@ from hgdist.studies.findings import Measured
 from hgdist.studies.prediction import Evidence, rows_by_slide
 
 STAIN = "curve_area"
-MIN_FOCAL_TILES = 3
 EQUIVOCAL = {"2+": "2+ is equivocal: it needs confirming by in situ hybridisation."}
 WITHHELD = (
     "Score withheld: the pieces of tissue disagree ({}), so one may be a control. Outline the patient's tissue in the "
@@ -86,7 +86,7 @@ def _mark_focal(outlined: list[str], features: list[str], share: float, rows: pd
     stain = rows[STAIN].to_numpy(np.float64, na_value=np.nan) if STAIN in rows else np.full(len(rows), np.nan)
     order = np.lexsort((shuffle_keys(rows, features, 0), -stain))
     bags = pd.Series(order).groupby([rows["slide"].to_numpy(object)[order], piece[order]])
-    wanted = np.maximum(np.ceil(share * bags.transform("size") - 1e-9), MIN_FOCAL_TILES)
+    wanted = count_focal(bags.transform("size"), share)
     focal = np.empty(len(rows), bool)
     focal[order] = (bags.cumcount() < wanted) | (STAIN not in rows)
     return pd.concat(
