@@ -1,6 +1,6 @@
 """Fields of view: every size side by side, in one graph over the slide's nuclei and sums."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,14 +44,16 @@ class Fovs:
         parameters = parameters | self.settings.model_dump() | {"arrangement_version": version}
         return Rollup(FOVS, VERSION, parameters, (NUCLEI, *self.summed), self.graph)
 
-    def graph(self, job: Job, chunks: Sequence[tuple[int, int]], inputs: list[Node]) -> list[Node]:
+    def graph(self, job: Job, chunks: Mapping[tuple[int, int], list[Node]], _records: object) -> list[Node]:
+        """A square waits only for the chunks under it."""
         chunks_under: dict[tuple[int, int], list[tuple[int, int]]] = {}
         for chunk in chunks:
             for square in job.covering(chunk, max(self.settings.sizes_um)):
                 chunks_under.setdefault(square, []).append(chunk)
         tasks = []
         for square, under in chunks_under.items():
-            contents = task(load_fov_contents, self, job, square, under, given=inputs)
+            after = [node for chunk in under for node in chunks[chunk]]
+            contents = task(load_fov_contents, self, job, square, under, given=after)
             sizes = [task(measure_fovs, self, job, size, given=contents) for size in self.settings.sizes_um]
             tasks.append(task(write_fovs, self, job, square, given=sizes))
         return tasks

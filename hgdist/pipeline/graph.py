@@ -30,9 +30,23 @@ class Node:
         return graph
 
 
+@dataclass(frozen=True, eq=False)
+class _Call:
+    key: str
+    function: Callable[..., Any]
+
+    def __call__(self, *given: Any) -> Any:
+        return self.function(*given)
+
+    def __dask_tokenize__(self) -> str:
+        """Or Dask hashes the slide's whole job for each task, which takes longer than scheduling it."""
+        return self.key
+
+
 def task(function: Callable[..., Any], *constants: Any, given: Node | list[Node] | None = None) -> Node:
     """A call whose last argument is the result, or the list of results, of the tasks in `given`."""
-    key, call = f"{function.__name__}-{uuid.uuid4().hex}", partial(function, *constants)
+    key = f"{function.__name__}-{uuid.uuid4().hex}"
+    call = _Call(key, partial(function, *constants))
     if given is None:
         return Node(Task(key, call), [])
     if isinstance(given, Node):

@@ -1,7 +1,7 @@
 """What a study asks of the pipeline, and so what each result depends on."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -43,8 +43,8 @@ class Rollup:
     version: int
     parameters: dict[str, Any]
     inputs: tuple[str, ...]
-    graph: Callable[["Job", Sequence[tuple[int, int]], list["Node"]], list["Node"]]
-    """From the job, its chunks and the inputs' records, to the tasks that write the parts."""
+    graph: Callable[["Job", Mapping[tuple[int, int], list["Node"]], list["Node"]], list["Node"]]
+    """From the job, each chunk's pending tasks and the inputs' records, to the tasks that write the parts."""
 
 
 @dataclass(frozen=True)

@@ -100,12 +100,13 @@ def _measuring_graph(job: Job, chunks: Sequence[tuple[int, int]]) -> list[Node]:
     recipe = job.recipe
     by_chunk = [NUCLEI] * bool(recipe.segmenter) + [measure.table for measure in recipe.measures]
     wanted = list(filter(job.needs, by_chunk))
-    tasks = [task(measure_chunk, job, chunk) for chunk in chunks] if wanted else []
+    pending = {chunk: [task(measure_chunk, job, chunk)] if wanted else [] for chunk in chunks}
+    tasks = [node for nodes in pending.values() for node in nodes]
     records = {table: task(commit_chunks, job, table, given=tasks) for table in wanted}
     for rollup in recipe.rollups:
         if job.needs(rollup.table):
             inputs = [records[t] if t in records else task(read_record, job, t) for t in rollup.inputs]
-            written = rollup.graph(job, chunks, inputs)
+            written = rollup.graph(job, pending, inputs)
             records[rollup.table] = task(commit, job, rollup.table, given=written)
             tasks = tasks + written
     return [*tasks, task(name_records, list(map(job.stage, records)), given=list(records.values()))]
