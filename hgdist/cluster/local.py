@@ -49,6 +49,7 @@ QUIET_DASK = {
     "distributed.scheduler.http.routes": [],
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.allowed-failures": 1,
+    "distributed.scheduler.work-stealing-interval": "100ms",  # or a worker idles through the end of each step
     "distributed.admin.large-graph-warning-threshold": "1GB",
 }
 
