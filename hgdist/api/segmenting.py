@@ -10,17 +10,21 @@ from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress
 from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.cluster.connect import connect
+from hgdist.cluster.local import default_workers
 from hgdist.errors import InputError, StoreError, describe
 from hgdist.nuclei.segmenter import Segmenter
 from hgdist.pipeline.single import segment_image
 from hgdist.readers.cohort import CohortSource
 from hgdist.settings import Settings
 from hgdist.store.runs import Entry
-from hgdist.studies.methods import LABELS, choose_segmenter
+from hgdist.studies.methods import BUILT_IN, LABELS, choose_segmenter
+
+# Fewer are done in this process, sooner than workers would start.
+MANY_IMAGES = 8
 
 
 def segment(images: CohortSource, *, out: Url, **options: Any) -> Outcome:
-    """Write `<id>.labels.tif` and `<id>.nuclei.csv` for each image: here, or on `workers` or a `scheduler` if given."""
+    """Write `<id>.labels.tif` and `<id>.nuclei.csv` for each image."""
     request = Request.of(base=EVERY_SLIDE, **options)
     if request.settings.method == LABELS:
         raise InputError("The method `labels` reads label images. Choose another to make them.")
@@ -36,10 +40,13 @@ def segment(images: CohortSource, *, out: Url, **options: Any) -> Outcome:
 
 def _each(entries: list[Entry], request: Request, out: str, segmenter: Segmenter) -> Iterator[Entry]:
     segment_one = partial(_segment_one, out, segmenter, request.settings)
-    if not (request.workers or request.scheduler):
+    # A user's own segmenter may not survive the trip to another process, so it goes there only when asked to.
+    many = len(entries) >= MANY_IMAGES and request.settings.method in BUILT_IN and not request.scheduler
+    workers = request.workers or (default_workers() if many else None)
+    if not (workers or request.scheduler):
         yield from map(segment_one, entries)
         return
-    with connect(workers=request.workers, scheduler=request.scheduler) as (client, _):
+    with connect(workers=workers, scheduler=request.scheduler) as (client, _):
         yield from (future.result() for future in client.map(segment_one, entries, pure=False))
 
 

@@ -164,6 +164,14 @@ def test_segment_writes_labels_on_the_inputs_grid(tmp_path):
     assert areas.sum() / 16 == pytest.approx(nuclei["area_um2"].sum(), rel=0.02)
 
 
+def test_segment_gives_the_same_files_on_workers(tmp_path):
+    images = [write_slide(tmp_path / f"{n}.tif", tissue()[20 * n :][:300, :300], mpp=0.5) for n in range(8)]
+    assert hgdist.segment(images, out=tmp_path / "many", method="hsv").counts["done"] == 8
+    hgdist.segment(images[5], out=tmp_path / "one", method="hsv")
+    for name in ("5.labels.tif", "5.nuclei.csv"):
+        assert (tmp_path / "many" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()
+
+
 def test_check_lists_every_problem_at_once_or_else_estimates(tmp_path):
     good = make_slides(tmp_path)
     Pillow.fromarray(tissue()).save(tmp_path / "unscaled.png")
