@@ -1,18 +1,22 @@
 """Nuclei, FOVs and tiles as QuPath's GeoJSON, in the source slide's pixels."""
 
-import json
 import math
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pydantic_core import to_json
 
 from hgdist.api.reading import Results
 from hgdist.errors import InputError
 from hgdist.report.palette import COLOURS, TYPE_COLOURS
+from hgdist.store.parquet import as_matrix, unpack_rows
 
 SHAPED_TABLES = ("nuclei", "fovs", "tiles")
+BATCH = 4096
+Ring = list[list[float]]
 PLACE = {"fovs": ["size_um", "x_um", "y_um"], "tiles": ["piece", "x_um", "y_um"]}
 
 
@@ -26,27 +30,36 @@ def write_geojson(
     for frame in frames:
         frame = frame if scores is None or frame.empty else frame.join(scores, on=scores.index.names)
         for slide, rows in frame.groupby("slide", sort=False):
-            shapes = _nuclei(rows) if table == "nuclei" else _fields(rows, facts[slide])
-            for ring_um, properties in shapes:
-                file.write(separator + json.dumps(_feature(ring_um, properties, facts[slide])).encode())
+            shapes = (_nuclei if table == "nuclei" else _fields)(rows, facts[slide])
+            for ring, properties in shapes:
+                file.write(separator + to_json(_feature(ring, properties), ensure_ascii=True))
                 separator = b",\n"
     file.write(b"\n]}\n")
 
 
-def _feature(ring_um: np.ndarray, properties: dict[str, Any], slide: dict[str, Any]) -> dict[str, Any]:
-    # QuPath counts pixels from the corner of the scanned bounds.
-    ring = (ring_um / slide["mpp"] - slide["bounds_px"]).round(2).tolist()
+def _feature(ring: Ring, properties: dict[str, Any]) -> dict[str, Any]:
     geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _nuclei(rows: pd.DataFrame) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-    for row in rows.to_dict("records"):
-        ring = np.reshape(row["outline"], (-1, 2)).astype(float) + np.array([row["x_um"], row["y_um"]])
-        yield ring, _properties(row, "detection", {"name": row["type"], "color": TYPE_COLOURS[row["type"]]})
+def _in_pixels(points_um: np.ndarray, slide: dict[str, Any]) -> np.ndarray:
+    """QuPath counts them from the corner of the scanned bounds."""
+    return (points_um / slide["mpp"] - slide["bounds_px"]).round(2)
 
 
-def _fields(rows: pd.DataFrame, slide: dict[str, Any]) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+def _nuclei(rows: pd.DataFrame, slide: dict[str, Any]) -> Iterator[tuple[Ring, dict[str, Any]]]:
+    for start in range(0, len(rows), BATCH):
+        batch = pa.Table.from_pandas(rows.iloc[start : start + BATCH], preserve_index=False)
+        outlines, centres = batch["outline"].combine_chunks(), as_matrix(batch, ["x_um", "y_um"])
+        counts = outlines.value_lengths().to_numpy() // 2
+        points = _in_pixels(unpack_rows(batch["outline"]).reshape(-1, 2) + centres.repeat(counts, axis=0), slide)
+        rings = np.split(points, counts.cumsum()[:-1])
+        for ring, row in zip(rings, batch.drop_columns("outline").to_pylist(), strict=True):
+            kind = {"name": row["type"], "color": TYPE_COLOURS[row["type"]]}
+            yield ring.tolist(), _properties(row, "detection", kind)
+
+
+def _fields(rows: pd.DataFrame, slide: dict[str, Any]) -> Iterator[tuple[Ring, dict[str, Any]]]:
     classes = [name for name in rows if name.startswith("p_")]
     for row in rows.to_dict("records"):
         left, top = row["x_um"], row["y_um"]
@@ -55,10 +68,8 @@ def _fields(rows: pd.DataFrame, slide: dict[str, Any]) -> Iterator[tuple[np.ndar
         scores = np.array([row[name] for name in classes], float)
         best = int(scores.argmax()) if classes and np.isfinite(scores).all() else None
         predicted = None if best is None else {"name": classes[best][2:], "color": COLOURS[best % len(COLOURS)]}
-        yield (
-            np.array([(left, top), (right, top), (right, bottom), (left, bottom)]),
-            _properties(row, "tile", predicted),
-        )
+        corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+        yield _in_pixels(corners, slide).tolist(), _properties(row, "tile", predicted)
 
 
 def _read_scores(results: Results, table: str, slide: str | None) -> pd.DataFrame | None:
