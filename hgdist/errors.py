@@ -37,8 +37,20 @@ class DamageError(StoreError):
     """A stored result has lost an object, or one has changed. Computing the result again repairs it."""
 
 
+def is_fault_of(folder: str, error: Exception) -> bool:
+    """Whether an error is of the folder that is being written, and not of one slide or one damaged result."""
+    return type(error) is StoreError and error.url.startswith(f"{folder}/")
+
+
 def describe(error: Exception) -> str:
     return str(error) if isinstance(error, HgdistError) else f"{type(error).__name__}: {error}"
+
+
+def portable(error: Exception) -> HgdistError:
+    """The error as the user is told it, without the errors behind it: not every library's can be unpickled."""
+    error = error if isinstance(error, HgdistError) else SlideError(describe(error))
+    error.__cause__ = error.__context__ = None
+    return error
 
 
 def list_problems(heading: str, problems: list[str], *, most: int = 200) -> str:

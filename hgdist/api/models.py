@@ -1,9 +1,7 @@
 """Saved models, and measuring new slides as their training slides were."""
 
-from contextlib import nullcontext
 from typing import Any
 
-import dask
 import dask.dataframe as dd
 
 from hgdist import files
@@ -19,7 +17,6 @@ from hgdist.store.root import MARKER, Store
 from hgdist.store.runs import MODEL_NAME
 from hgdist.store.view import View
 from hgdist.studies import get_study
-from hgdist.studies.findings import Measured, Predictions
 from hgdist.studies.methods import BUILT_IN
 
 # These describe the training cohort and its files, not how to measure.
@@ -85,12 +82,6 @@ def note_drift(model: Model, extraction: Extraction) -> list[str]:
     return [f"Slides are no longer measured as this model's were ({', '.join(changes)}). {advice}"] * bool(changes)
 
 
-def apply_model(model: Model, measured: Measured) -> Predictions:
-    """One partition is scored in this process, in less time than a worker takes to import the libraries."""
-    with dask.config.set(scheduler="sync") if measured.rows.npartitions == 1 else nullcontext():
-        return get_study(model.study).analysis.predict(model, measured)
-
-
 def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
     """The latest model's score for each FOV or tile. On the slides that trained it, they flatter it."""
     runs = view.runs
@@ -102,5 +93,5 @@ def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
             if entries:
                 model = load_model(run.url)
                 features = tuple(Feature(name, "", "") for name in model.features)
-                return apply_model(model, measured_of(view, run, entries, study, features)).rows
+                return study.analysis.predict(model, measured_of(view, run, entries, study, features)).rows
     raise InputError("There are no scores: they need a grade or her2 model, from `run` or `predict`.")

@@ -11,7 +11,7 @@ from hgdist.api.progress import progress
 from hgdist.api.request import EVERY_SLIDE, Request, Url, entries_of
 from hgdist.cluster.connect import connect
 from hgdist.cluster.local import default_workers
-from hgdist.errors import InputError, StoreError, describe
+from hgdist.errors import InputError, describe, is_fault_of
 from hgdist.nuclei.segmenter import Segmenter
 from hgdist.pipeline.single import segment_image
 from hgdist.readers.cohort import CohortSource
@@ -46,15 +46,17 @@ def _each(entries: list[Entry], request: Request, out: str, segmenter: Segmenter
     if not (workers or request.scheduler):
         yield from map(segment_one, entries)
         return
+    from hgdist.pipeline.schedule import map_over_slides
+
     with connect(workers=workers, scheduler=request.scheduler) as (client, _):
-        yield from (future.result() for future in client.map(segment_one, entries, pure=False))
+        yield from map_over_slides(client, segment_one, entries)
 
 
 def _segment_one(out: str, segmenter: Segmenter, settings: Settings, entry: Entry) -> Entry:
     try:
         count = segment_image(entry.url, entry.columns["mpp"], entry.slide, out, segmenter, settings)
     except Exception as error:
-        if isinstance(error, StoreError) and error.url.startswith(f"{out}/"):
+        if is_fault_of(out, error):
             raise
         return replace(entry, state="failed", reason=files.redact(describe(error)))
     return replace(entry, state="done", todo=["nuclei"], facts={"nuclei": count})

@@ -10,7 +10,7 @@ import pandas as pd
 from hgdist import files
 from hgdist.api.extraction import add_report, measuring, plan_for, rehearse
 from hgdist.api.measured import cohort_frame, measured_in
-from hgdist.api.models import apply_model, load_model, note_drift, read_scores, request_for
+from hgdist.api.models import load_model, note_drift, read_scores, request_for
 from hgdist.api.outcome import Outcome
 from hgdist.api.progress import progress, tell
 from hgdist.api.request import Request, Url
@@ -87,7 +87,8 @@ def predict(cohort: CohortSource, *, store: Url, model: Url, dry_run: bool = Fal
         outcome.model = current.run.put(MODEL_NAME, trained.to_bytes())
         outcome.caveats += note_drift(trained, extraction)
         if any(entry.state == "done" for entry in outcome.entries):
-            predicted = apply_model(trained, measured_in(current.view, request.study, request.features))
+            measured = measured_in(current.view, request.study, request.features)
+            predicted = request.study.analysis.predict(trained, measured)
             outcome.predictions, outcome.cases = predicted.slides, predicted.cases
             outcome.caveats += [f"{flag.slide}: {flag.reason}" for flag in predicted.flags.itertuples()]
             _save_tables(current, {"predictions": predicted.slides, "cases": predicted.cases})

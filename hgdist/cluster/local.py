@@ -23,7 +23,7 @@ T = TypeVar("T")
 NEEDS = {
     "ingest": [],
     "extract": ["kernels"],
-    "predict": ["kernels"],
+    "predict": ["kernels", "learning"],
     "evaluate": ["kernels", "learning"],
     "run": ["kernels", "learning"],
     "demo": ["kernels", "learning"],

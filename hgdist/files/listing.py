@@ -55,6 +55,6 @@ def _pages(url: str, **options: str) -> Iterator[tuple[str, dict[str, Any]]]:
         while True:
             page = patiently(url, filesystem.call_s3, "list_objects_v2", Bucket=bucket, Prefix=prefix, **options)
             yield prefix, page
-            if not page["IsTruncated"]:
+            if not page.get("IsTruncated"):
                 return
             options["ContinuationToken"] = page["NextContinuationToken"]

@@ -2,19 +2,19 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dask.typing import Key
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker, as_completed, wait
 
 from hgdist import files
-from hgdist.errors import DamageError, HgdistError, StoreError, describe
+from hgdist.errors import DamageError, HgdistError, StoreError, describe, is_fault_of
 from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import Extraction
 from hgdist.pipeline.slide import Opened, Steps, start_slides, steps
-from hgdist.pipeline.survey import survey
+from hgdist.pipeline.survey import survey_slides
 from hgdist.store.result import Result
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry
@@ -62,10 +62,10 @@ class Scheduler:
             for suspect in self._process(entries):
                 for guilty in self._process([suspect]):
                     self.advance(1)
-                    self.finish(replace(guilty, state="failed", reason=CRASH))
+                    self.finish(_crashed(guilty))
         finally:
-            if self._flights and self.client.status == "running":
-                self.client.cancel([future for flight in self._flights for future in flight.futures])
+            for flight in list(self._flights):
+                self._forget(flight)
 
     def _process(self, entries: Iterable[Entry]) -> list[Entry]:
         """Work through the slides, and give back those that were on workers that died."""
@@ -102,7 +102,6 @@ class Scheduler:
         except Exception as error:
             if self.client.status != "running":
                 raise HgdistError("The Dask scheduler went away. Run the same command again to resume.") from None
-            self.client.cancel(flight.futures)
             return self._land(flight, [error] * len(flight.jobs))
         return self._step(flight, result) if flight.work else self._land(flight, result)
 
@@ -140,18 +139,36 @@ class Scheduler:
             self.finish(entry)
 
     def _after_fault(self, entry: Entry, error: Exception) -> Entry:
-        if self.store.has_failed(error):
+        if is_fault_of(self.store.url, error):
             raise StoreError(f"The store failed. {error} Put that right, and run the same command to resume.") from None
         if isinstance(error, DamageError) and entry.slide not in self._repaired:
             self._repaired.add(entry.slide)
             Result(error.url).revoke()
-            return survey(self.store, self.extraction, [entry])[0]
+            afresh = [(entry, None)]
+            return self.client.submit(survey_slides, self.store, self.extraction, afresh, pure=False).result()[0]
         return replace(entry, state="failed", reason=files.redact(describe(error)))
 
     def _forget(self, flight: Flight) -> None:
+        """Releasing its tasks also stops them. Cancelling one that others depend on would drop our connection."""
         self._flights.discard(flight)
         for future in flight.futures:
             self._flight_of.pop(future.key, None)
+            future.release()
+
+
+def map_over_slides(client: Client, work: Callable[[Entry], Entry], entries: list[Entry]) -> Iterator[Entry]:
+    """Work that is one task a slide. Here too, slides that were on workers that died are tried again alone."""
+    futures = client.map(work, entries, pure=False)
+    for entry, future in zip(entries, futures, strict=True):
+        try:
+            yield future.result()
+        except KilledWorker:
+            wait(futures)
+            yield from map_over_slides(client, work, [entry]) if len(entries) > 1 else [_crashed(entry)]
+
+
+def _crashed(entry: Entry) -> Entry:
+    return replace(entry, state="failed", reason=CRASH)
 
 
 def take_batch(waiting: deque[Entry], room: int) -> list[Entry]:

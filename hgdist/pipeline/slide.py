@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.local import get_sync
 
-from hgdist.errors import HgdistError, SlideError, describe
+from hgdist.errors import HgdistError, is_fault_of, portable
 from hgdist.imaging.geometry import Box
 from hgdist.imaging.profile import profile_slide
 from hgdist.imaging.pyramid import Grid
@@ -54,9 +54,9 @@ def start_slides(jobs: list[Job]) -> list[Opened | Entry | HgdistError]:
         try:
             outcomes.append(_start(job))
         except Exception as error:
-            if job.store.has_failed(error):
+            if is_fault_of(job.store.url, error):
                 raise
-            outcomes.append(error if isinstance(error, HgdistError) else SlideError(describe(error)))
+            outcomes.append(portable(error))
     return outcomes
 
 

@@ -36,6 +36,8 @@ def read_part(result: Result, name: str, columns: Sequence[str] | None = None) -
     data = pa.BufferReader(result.get(name))
     try:
         return pq.ParquetFile(data, page_checksum_verification=True).read(columns, use_threads=False)
+    except MemoryError:  # Arrow's is an ArrowException too, and no fault of the part
+        raise
     except (pa.ArrowException, OSError):
         raise result.corruption(name) from None
 

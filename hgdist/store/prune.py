@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from hgdist import files
 from hgdist.errors import InputError
 from hgdist.store.history import current_entries, history
-from hgdist.store.result import KEY_LENGTH
+from hgdist.store.result import KEY_LENGTH, OBJECT_NAME
 from hgdist.store.root import Store, slide_folder
 from hgdist.store.runs import IMAGE, Entry, Run
 
 KEY = rf"[0-9a-f]{{{KEY_LENGTH}}}"
 PARTIAL = rf"\.[0-9a-f]{{32}}{re.escape(files.PARTIAL_SUFFIX)}"
 FOLDER = re.compile(rf"tables/\w+/{KEY}|slides/[^/]+/{KEY}-\d+\.ome\.zarr")
-OBJECT = re.compile(rf"(_done\.json|part(-\d+-\d+)?\.parquet|(\d+/)?zarr\.json|\d+/c/0/\d+/\d+)({PARTIAL})?")
+OBJECT = re.compile(rf"({OBJECT_NAME.pattern})({PARTIAL})?")
 
 
 @dataclass(frozen=True)

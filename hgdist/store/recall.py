@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from hgdist import files
+from hgdist.store.result import OBJECT_NAME
 from hgdist.store.root import Store
 from hgdist.store.runs import Entry
 
@@ -38,7 +39,7 @@ def _result_sizes(store: Store, top: str, wanted: int) -> dict[str, int]:
     listings: dict[str, dict[str, int]] = {}
     for path, size in islice(files.walk_sizes(f"{store.url}/{top}"), LISTED_PER_RESULT * wanted):
         *folder, name = f"{top}/{path}".split("/", 3)
-        if not name.endswith(files.PARTIAL_SUFFIX):
+        if OBJECT_NAME.fullmatch(name):
             listings.setdefault("/".join(folder), {})[name] = size
     return {
         folder: sum(sizes.values())

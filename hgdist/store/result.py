@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ from hgdist.errors import DamageError, StoreError
 
 KEY_LENGTH = 24
 IMAGE_SUFFIX = ".ome.zarr"
+OBJECT_NAME = re.compile(r"_done\.json|part(-\d+-\d+)?\.parquet|(\d+/)?zarr\.json|\d+/c/0/\d+/\d+")
 
 _written: ContextVar[dict[str, bytes]] = ContextVar("written")
 

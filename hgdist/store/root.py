@@ -73,10 +73,6 @@ class Store:
             raise InputError(f"Cannot write to the store. {error}") from None
         return store
 
-    def has_failed(self, error: Exception) -> bool:
-        """Whether an error is the store's own, and not one slide's or one damaged result's."""
-        return type(error) is StoreError and error.url.startswith(f"{self.url}/")
-
     def result(self, folder: str) -> Result:
         return Result(f"{self.url}/{folder}")
 

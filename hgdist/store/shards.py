@@ -78,6 +78,7 @@ def read_shard(image: Result, name: str, *, size: int, shard_px: int, box: Box, 
         try:
             CODEC.decode(chunk, planes)
         except (RuntimeError, ValueError):
+            _read_index.cache_clear()  # the repaired shard may lay its chunks out in another order
             raise image.corruption(name) from None
         part = cell.clip(box)
         cv2.merge([plane[part.within(cell).slices] for plane in planes], out[part.within(box).slices])

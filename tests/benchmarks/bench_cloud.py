@@ -3,19 +3,23 @@
 import json
 import os
 import tempfile
+import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 from hgdist import files
 from tests.benchmarks import slides
-from tests.benchmarks.commands import peak_mb, time_command
-from tests.benchmarks.harness import Row
+from tests.benchmarks.commands import clear, peak_mb, time_command
+from tests.benchmarks.harness import REPEATS, Row, spread
 from tests.pipeline.proxy import proxy
 from tests.support import own_cluster, program, s3_server
 
 SMALL_SLIDES = 2000
+IDLE_S = 30
+COHORT, CORES = 10_000, 500
 
 
 def upload(path, bucket, name=None):
@@ -27,37 +31,66 @@ def cpu(process):
     return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
-def dense(folder, bucket, server):
-    options = ["--preset", "paper", "--no-report"]
-    on_disk = time_command("extract", slides.dense(), "--store", folder / "dense", *options)
-    url = upload(slides.dense(), bucket)
-    on_s3 = time_command("extract", url, "--store", f"{bucket}/dense", *options)
-    spent = (f"{timing.worker_cpu_s:.1f} worker CPU s" for timing in (on_s3, on_disk))
-    more = f"{on_s3.worker_cpu_s / on_disk.worker_cpu_s - 1:+.0%}"
-    yield Row("Dense slide on S3, `--preset paper`", next(spent), f"disk: {next(spent)}", more, "+15%")
+def dense(folder, bucket):
+    places = {str(slides.dense()): f"{folder}/dense", upload(slides.dense(), bucket): f"{bucket}/dense"}
+    for preset in ("best", "paper"):
+        seconds = {source: [] for source in places}
+        for _ in range(REPEATS):
+            for source, store in places.items():
+                timing = time_command("extract", source, "--store", store, "--preset", preset, "--no-report")
+                seconds[source].append(timing.worker_cpu_s)
+                clear(store)
+        on_disk, on_s3 = map(np.array, seconds.values())
+        more = spread(on_s3 / on_disk - 1, "+.0%")
+        work = f"Worker CPU for the dense slide, `--preset {preset}`"
+        yield Row(work, f"{np.median(on_s3):.1f} s", f"on disk: {np.median(on_disk):.1f} s", more, "+15%")
+
+
+def requests(bucket, server):
+    small = [upload(path, bucket) for path in slides.small_images(100)]
     with proxy(server.port) as counter:
-        time_command("extract", url, "--store", f"{bucket}/counted", env=os.environ | counter.variables)
-        yield Row("Requests for the dense slide", str(len(counter.requests)))
-        small = [upload(path, bucket) for path in slides.small_images(20)]
-        for title in ("Requests a small slide", "Requests a slide with nothing to do"):
+        for title, urls in {
+            "the large slide": [f"{bucket}/in/large.tif"],
+            "a small slide, of 100": small,
+            "a small slide with nothing to do": small,
+        }.items():
             counter.requests.clear()
-            time_command("extract", *small, "--store", f"{bucket}/few", *options, env=os.environ | counter.variables)
-            yield Row(title, f"{len(counter.requests) / len(small):.0f}")
+            time_command(
+                "extract", *urls, "--store", f"{bucket}/few", "--no-report", env=os.environ | counter.variables
+            )
+            each = len(counter.requests) / len(urls)
+            yield Row(f"Requests for {title}", f"{each:,.1f}".removesuffix(".0"))
+            if len(urls) == 1:
+                yield Row("Projected requests", f"{each * COHORT / 1e6:.0f} million")
+    clear(f"{bucket}/few")
 
 
 def large(folder, bucket):
-    url = upload(slides.large(), bucket)
+    url, options = upload(slides.large(), bucket), ["--no-report", "--json"]
     with own_cluster(folder / "cluster", workers=2) as (address, scheduler, *workers):
-        time_command("extract", f"{bucket}/in/small-0.tif", "--store", f"{bucket}/warm", "--scheduler", address)
+        options += ["--scheduler", address]
+        tiny = time_command("extract", upload(slides.small_images(1)[0], bucket), "--store", f"{bucket}/warm", *options)
         before = [cpu(process) for process in (scheduler, *workers)]
-        timing = time_command("extract", url, "--store", f"{bucket}/large", "--scheduler", address, "--json")
+        timing = time_command("extract", url, "--store", f"{bucket}/large", *options)
         scheduling, *working = (cpu(p) - start for p, start in zip((scheduler, *workers), before, strict=True))
         memory = max(map(peak_mb, workers))
+        time.sleep(IDLE_S)
+        idling = (cpu(scheduler) - before[0] - scheduling) / IDLE_S * timing.wall_s
     assert json.loads(timing.out)["slides"]["done"] == 1
-    size = sum(files.list_sizes(f"{bucket}/large").values()) / 1e9
-    ours = f"{timing.wall_s:.0f} s, {sum(working):.0f} worker CPU s, {size:.2f} GB stored"
-    yield Row("Large slide on S3", ours, "", f"{memory:.0f} MB a worker", "1.5 GB")
-    yield Row("Its scheduler", f"{scheduling:.1f} CPU s", "", f"{scheduling / sum(working):.1%} of the workers'", "2%")
+    size, work = sum(files.list_sizes(f"{bucket}/large").values()) / 1e9, sum(working)
+    clear(f"{bucket}/large")
+    ours = f"{timing.wall_s:.0f} s, {work:.0f} worker CPU s, {size:.2f} GB stored"
+    yield Row("Large slide", ours, "", f"{memory:.0f} MB a worker", "1.5 GB")
+    ours = f"{scheduling:.1f} CPU s, of which {idling:.1f} is idling"
+    yield Row("Its scheduler", ours, "", f"{scheduling / work:.1%} of the workers'", "2%")
+    hours = work * COHORT / 3600
+    yield Row("Projected workers", f"{hours:.0f} core-hours", "", f"{hours * 60 / CORES:.0f} minutes on {CORES} cores")
+    yield Row(
+        "Projected storage", f"{size * COHORT / 1e3:.0f} TB", "", f"{size * 8 * CORES / work:.0f} Gbit/s to write"
+    )
+    for name, seconds in (("scheduler", scheduling - idling), ("client", timing.cpu_s - tiny.cpu_s)):
+        ours = f"{seconds:.1f} CPU s a slide: {seconds * COHORT / 3600:.1f} hours of its one core"
+        yield Row(f"Projected {name}", ours, "", f"feeds {work / seconds:.0f} workers")
 
 
 def many(folder, bucket):
@@ -77,18 +110,19 @@ def many(folder, bucket):
     # Slides finish at an even pace, so a tenth of the way in is about the 200th.
     levels = [f"{mb[len(mb) // 10]:.0f} → {mb[len(mb) * 95 // 100]:.0f} MB" for mb in (timing.client_mb, scheduler_mb)]
     ours = f"{timing.wall_s:.0f} s, {working:.0f} worker CPU s"
-    yield Row(f"{SMALL_SLIDES:,} small slides on S3", ours, "", "client {}, scheduler {}".format(*levels), "level")
+    yield Row(f"{SMALL_SLIDES:,} small slides", ours, "", "client {}, scheduler {}".format(*levels), "level")
     each = f"{scheduling / SMALL_SLIDES * 1000:.1f} ms a slide"
     yield Row("Their scheduler", each, "", f"{scheduling / working:.1%} of the workers'", "2%")
     again = time_command(*arguments)
     assert json.loads(again.out)["slides"]["reused"] == SMALL_SLIDES
-    yield Row("The same again, on S3", str(again), "", f"{SMALL_SLIDES / again.wall_s:.0f} slides/s", "100")
+    yield Row("A rerun with nothing to do", str(again), "", f"{SMALL_SLIDES / again.wall_s:.0f} slides/s", "100")
 
 
 def run():
     program("minio")
     with tempfile.TemporaryDirectory() as name, s3_server(name) as server, pytest.MonkeyPatch.context() as patch:
         folder, bucket = Path(name), server.new_bucket(patch)
-        yield from dense(folder, bucket, server)
+        yield from dense(folder, bucket)
         yield from large(folder, bucket)
+        yield from requests(bucket, server)
         yield from many(folder, bucket)

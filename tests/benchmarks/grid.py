@@ -1,7 +1,6 @@
 """One piece of work four ways: as a command and from Python, on disk and on S3."""
 
 import os
-import shutil
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hgdist import files
-from tests.benchmarks.commands import time_command, time_python
+from tests.benchmarks.commands import clear, time_command, time_python
 from tests.benchmarks.harness import Row
 from tests.support import program, s3_server
 
@@ -57,10 +56,7 @@ class Grid:
 
     def clear(self):
         for way in self.ways:
-            if files.is_local(way.outputs):
-                shutil.rmtree(way.outputs, ignore_errors=True)
-            elif files.list_names(way.outputs):
-                files.locate(way.outputs)[0].rm(way.outputs, recursive=True)
+            clear(way.outputs)
 
 
 @contextmanager

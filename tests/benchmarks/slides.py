@@ -24,6 +24,11 @@ def dense():
     return _cached("dense", width=19_200, height=19_200, mpp=0.5, tissue_share=1)
 
 
+def tenfold():
+    """Ten times the dense slide."""
+    return _cached("tenfold", width=60_720, height=60_720)
+
+
 def large():
     """100,000 × 80,000 pixels at 0.25 µm/px, a quarter tissue."""
     return _cached("large", width=100_000, height=80_000, mpp=0.25, tissue_share=0.25)

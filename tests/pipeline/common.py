@@ -4,12 +4,15 @@ import json
 import os
 import signal
 import subprocess
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 import hgdist
+from hgdist.nuclei import cgac
+from hgdist.settings import Settings
 from hgdist.synthetic import write_slide
 from hgdist.synthetic.tissue import draw_he
 from tests.support import script
@@ -39,6 +42,11 @@ def crash_on_the_odd_size(segment, rgb, profile):
     if rgb.shape[0] != rgb.shape[1] and max(rgb.shape) < 301:
         os.kill(os.getpid(), signal.SIGKILL)
     return segment(rgb, profile)
+
+
+def deadly_segmenter():
+    sound = cgac.segmenter(Settings().cgac)
+    return replace(sound, segment=partial(crash_on_the_odd_size, sound.segment))
 
 
 def tables(store, names=("nuclei", "fovs", "cases")):

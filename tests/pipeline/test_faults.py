@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import psutil
@@ -15,15 +14,13 @@ import pytest
 
 import hgdist
 from hgdist import files
-from hgdist.nuclei import cgac
-from hgdist.settings import Settings
 from hgdist.synthetic import write_slide
 from tests.pipeline.common import (
     QUICK,
     QUICK_FLAGS,
     assert_same_tables,
     command,
-    crash_on_the_odd_size,
+    deadly_segmenter,
     make_slides,
     start,
     tables,
@@ -79,8 +76,7 @@ def test_a_killed_worker_loses_nothing(local, expected, bucket, shared_s3_server
 
 def test_a_slide_that_kills_its_worker_fails_alone(local, expected, bucket, tmp_path):
     poison = write_slide(tmp_path / "poison.tif", tissue()[:400], mpp=0.5)
-    sound = cgac.segmenter(Settings().cgac)
-    deadly = replace(sound, segment=partial(crash_on_the_odd_size, sound.segment))
+    deadly = deadly_segmenter()
     cohort = upload([poison, *local], bucket)[1]
     outcome = hgdist.extract(cohort, store=f"{bucket}/store", method=deadly, workers=1, **QUICK)
     assert [(failure["slide"], "crashed" in failure["reason"]) for failure in outcome.failures] == [("poison", True)]

@@ -108,9 +108,10 @@ def test_a_deleted_record_is_noticed(store, slides, record):
     assert rewritten(store, slides) == {"fovs" if "fovs" in record else "image": 1}
 
 
-def test_an_abandoned_copy_does_not_stand_in_for_a_deleted_object(store, slides):
+@pytest.mark.parametrize("ending", [f".{'a' * 32}.partial", ".bak"])
+def test_a_stray_copy_does_not_stand_in_for_a_deleted_object(store, slides, ending):
     part = next(store.glob("tables/fovs/*/part*"))
-    part.rename(f"{part}.{'a' * 32}.partial")
+    part.rename(f"{part}{ending}")
     assert rewritten(store, slides) == {"fovs": 1}
 
 

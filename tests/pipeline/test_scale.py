@@ -2,16 +2,14 @@
 
 import os
 from collections import deque
-from dataclasses import replace
-from functools import partial
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hgdist
 from hgdist import files
-from hgdist.nuclei import cgac
 from hgdist.pipeline.schedule import take_batch
-from hgdist.settings import Settings
 from hgdist.store.runs import Entry
 from hgdist.synthetic import write_slide
 from tests.pipeline.common import (
@@ -20,7 +18,7 @@ from tests.pipeline.common import (
     assert_same_tables,
     command,
     computed,
-    crash_on_the_odd_size,
+    deadly_segmenter,
     strip,
     tables,
     tissue,
@@ -32,6 +30,12 @@ COUNT = 40
 
 def write_cohort(folder):
     return [write_slide(f"{folder}/s{n:02}.tif", tissue(n % 3)[:400, :400], mpp=0.5) for n in range(COUNT)]
+
+
+def spoil(path):
+    """Break a zlib tile. Its decoder's error cannot be unpickled."""
+    data = Path(path).read_bytes()
+    Path(path).write_bytes(data[:5000] + b"\xff" * 3000 + data[8000:])
 
 
 def batches(sizes, room):
@@ -51,13 +55,27 @@ def test_a_slide_fails_alone_in_a_shared_task(tmp_path, fault):
     hgdist.extract(slides, store=tmp_path / "undisturbed", workers=2, **QUICK)
     bad = write_slide(tmp_path / "bad.tif", tissue()[:400], mpp=0.5)
     if fault == "unreadable":
-        os.truncate(bad, 5000)
-    sound = cgac.segmenter(Settings().cgac)
-    deadly = replace(sound, segment=partial(crash_on_the_odd_size, sound.segment))
+        spoil(bad)
+    deadly = deadly_segmenter()
     slides.insert(3, bad)
     outcome = hgdist.extract(slides, store=tmp_path / "store", method=deadly, workers=2, **QUICK)
     assert [(f["slide"], "crashed" in f["reason"]) for f in outcome.failures] == [("bad", fault == "deadly")]
     assert_same_tables(tables(tmp_path / "store"), tables(tmp_path / "undisturbed"))
+
+
+def test_a_large_slide_that_breaks_part_way_fails_alone(tmp_path):
+    wide = [write_slide(tmp_path / f"{name}.tif", np.tile(tissue(), (2, 42, 1)), mpp=0.5) for name in "ab"]
+    spoil(wide[0])
+    outcome = hgdist.ingest(wide, store=tmp_path / "store", workers=1)
+    assert outcome.counts == {"done": 1, "reused": 0, "failed": 1}
+    assert outcome.failures[0]["reason"].startswith("a.tif: the tile or strip at x=0, y=0 is broken")
+
+
+def test_an_image_that_kills_its_worker_is_the_only_one_not_segmented(tmp_path):
+    images = [write_slide(tmp_path / f"{n}.tif", tissue()[: 300 if n == 1 else 400, :400], mpp=0.5) for n in range(5)]
+    outcome = hgdist.segment(images, out=tmp_path / "out", method=deadly_segmenter(), workers=1)
+    assert [(failure["slide"], "crashed" in failure["reason"]) for failure in outcome.failures] == [("1", True)]
+    assert sorted(path.name[0] for path in tmp_path.glob("out/*.csv")) == ["0", "2", "3", "4"]
 
 
 def test_a_rerun_asks_once_a_slide_and_notices_a_deleted_shard(bucket, shared_s3_server):

@@ -95,9 +95,10 @@ stage.onMove = () => {
   noting = setTimeout(() => history.replaceState(null, "", `#${place}`), 150);
 };
 
-function followAddress() {
+// The event's address, since the view's own may have overwritten it while the event waited.
+function followAddress({ newURL = location.href } = {}) {
   clearTimeout(noting);
-  const asked = new URLSearchParams(location.hash.slice(1));
+  const asked = new URLSearchParams(new URL(newURL).hash.slice(1));
   const numbers = ["x", "y", "mpp"].map((name) => parseFloat(asked.get(name)));
   const place = numbers.every(Number.isFinite) ? numbers : null;
   const summary = asked.has("slide") ? list.slides.find((slide) => slide.id === asked.get("slide")) : list.slides[0];
