@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import cloudpickle
 from dask.task_spec import List, Task
 from dask.typing import Key
 
@@ -45,10 +46,23 @@ class _Call:
 
 def task(function: Callable[..., Any], *constants: Any, given: Node | list[Node] | None = None) -> Node:
     """A call whose last argument is the result, or the list of results, of the tasks in `given`."""
-    key = f"{function.__name__}-{uuid.uuid4().hex}"
+    key = _key(function)
     call = _Call(key, partial(function, *constants))
     if given is None:
         return Node(Task(key, call), [])
     if isinstance(given, Node):
         return Node(Task(key, call, given.task.ref()), [given])
     return Node(Task(key, call, List(*(node.task.ref() for node in given))), given)
+
+
+def sealed(function: Callable[..., Any], *arguments: Any) -> Task:
+    """A call with bulky arguments, which the scheduler passes on as bytes rather than unpickle and pickle again."""
+    return Task(_key(function), _unseal, cloudpickle.dumps(partial(function, *arguments)))
+
+
+def _key(function: Callable[..., Any]) -> str:
+    return f"{function.__name__}-{uuid.uuid4().hex}"
+
+
+def _unseal(call: bytes) -> Any:
+    return cloudpickle.loads(call)()

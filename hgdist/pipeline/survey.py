@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import dask
+from dask.delayed import Delayed
 
 from hgdist import files
 from hgdist.errors import SlideError, StoreError
+from hgdist.pipeline.graph import sealed
 from hgdist.pipeline.recipe import IMAGE_VERSION, LABELS, PROFILES, REGIONS, Extraction
 from hgdist.readers.labels import label_image_url
 from hgdist.readers.slides import fingerprint, read_header
@@ -25,10 +27,9 @@ def survey(store: Store, extraction: Extraction, entries: list[Entry]) -> list[E
     """It runs on the current client's workers or, with none, on threads."""
     recalled = recall(store, extraction.stages(), {entry.slide for entry in entries})
     pairs = [(entry, recalled.get(entry.slide)) for entry in entries]
-    node = dask.delayed(extraction, traverse=False)
-    batches = (dask.delayed(pairs[start : start + BATCH], traverse=False) for start in range(0, len(pairs), BATCH))
-    tasks = [dask.delayed(survey_slides)(store, node, batch) for batch in batches]
-    return [entry for batch in dask.compute(*tasks) for entry in batch]
+    tasks = [sealed(survey_slides, store, extraction, pairs[at : at + BATCH]) for at in range(0, len(pairs), BATCH)]
+    batches = dask.compute(*(Delayed(task.key, {task.key: task}) for task in tasks), optimize_graph=False)
+    return [entry for batch in batches for entry in batch]
 
 
 def survey_slides(store: Store, extraction: Extraction, pairs: list[tuple[Entry, Entry | None]]) -> list[Entry]:

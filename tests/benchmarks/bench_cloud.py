@@ -1,5 +1,6 @@
 """Scale on S3: MinIO on loopback, and a scheduler and workers in processes of their own."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from distributed import Client
 
 from hgdist import files
 from tests.benchmarks import slides
@@ -18,7 +20,7 @@ from tests.pipeline.proxy import proxy
 from tests.support import own_cluster, program, s3_server
 
 SMALL_SLIDES = 2000
-IDLE_S = 30
+IDLE_S = 20
 COHORT, CORES = 10_000, 500
 
 
@@ -65,6 +67,19 @@ def requests(bucket, server):
     clear(f"{bucket}/few")
 
 
+def idle_share(address, scheduler):
+    """What a scheduler spends on nothing while its workers compute. Waking an idle core would cost it more."""
+
+    def spin(until):
+        while time.time() < until:
+            hashlib.sha256(bytes(2**24))
+
+    with Client(address) as client:
+        before = cpu(scheduler)
+        client.gather(client.map(spin, [time.time() + IDLE_S] * 2, pure=False))
+        return (cpu(scheduler) - before) / IDLE_S
+
+
 def large(folder, bucket):
     url, options = upload(slides.large(), bucket), ["--no-report", "--json"]
     with own_cluster(folder / "cluster", workers=2) as (address, scheduler, *workers):
@@ -74,8 +89,7 @@ def large(folder, bucket):
         timing = time_command("extract", url, "--store", f"{bucket}/large", *options)
         scheduling, *working = (cpu(p) - start for p, start in zip((scheduler, *workers), before, strict=True))
         memory = max(map(peak_mb, workers))
-        time.sleep(IDLE_S)
-        idling = (cpu(scheduler) - before[0] - scheduling) / IDLE_S * timing.wall_s
+        idling = idle_share(address, scheduler) * timing.wall_s
     assert json.loads(timing.out)["slides"]["done"] == 1
     size, work = sum(files.list_sizes(f"{bucket}/large").values()) / 1e9, sum(working)
     clear(f"{bucket}/large")
