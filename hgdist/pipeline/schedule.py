@@ -11,7 +11,7 @@ from distributed import Client, Future, KilledWorker, as_completed, wait
 
 from hgdist import files
 from hgdist.errors import DamageError, HgdistError, StoreError, describe, is_fault_of
-from hgdist.pipeline.graph import sealed
+from hgdist.pipeline.graph import task
 from hgdist.pipeline.job import Job
 from hgdist.pipeline.recipe import Extraction
 from hgdist.pipeline.slide import Opened, Steps, start_slides, steps
@@ -78,8 +78,8 @@ class Scheduler:
                 recount = time.monotonic() + RECOUNT_S
             while self._waiting and len(self._flights) < room:
                 jobs = [Job(self.store, self.extraction, entry) for entry in take_batch(self._waiting, room)]
-                first = sealed(start_slides, jobs)
-                self._launch(Flight(jobs), self.client.get({first.key: first}, [first.key], sync=False))
+                first = task(start_slides, jobs)
+                self._launch(Flight(jobs), self.client.get(first.graph(), [first.key], sync=False))
             future = next(self._events)
             if flight := self._flight_of.pop(future.key, None):
                 self._take(flight, future)

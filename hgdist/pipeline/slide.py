@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from dask.local import get_sync
 
 from hgdist.errors import HgdistError, is_fault_of, portable
 from hgdist.imaging.geometry import Box
@@ -71,8 +70,7 @@ def _start(job: Job) -> Opened | Entry:
     try:
         with remembering_writes():
             while True:
-                last = work.send(result).tasks[-1]
-                result = get_sync(last.graph(), last.key)
+                result = work.send(result).tasks[-1].compute_here()
     except StopIteration as end:
         return replace(end.value, seconds=round(time.monotonic() - started, 3))
 

@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 
 from hgdist import files
 from hgdist.errors import SlideError, StoreError
-from hgdist.pipeline.graph import sealed
+from hgdist.pipeline.graph import task
 from hgdist.pipeline.recipe import IMAGE_VERSION, LABELS, PROFILES, REGIONS, Extraction
 from hgdist.readers.labels import label_image_url
 from hgdist.readers.slides import fingerprint, read_header
@@ -27,8 +27,8 @@ def survey(store: Store, extraction: Extraction, entries: list[Entry]) -> list[E
     """It runs on the current client's workers or, with none, on threads."""
     recalled = recall(store, extraction.stages(), {entry.slide for entry in entries})
     pairs = [(entry, recalled.get(entry.slide)) for entry in entries]
-    tasks = [sealed(survey_slides, store, extraction, pairs[at : at + BATCH]) for at in range(0, len(pairs), BATCH)]
-    batches = dask.compute(*(Delayed(task.key, {task.key: task}) for task in tasks), optimize_graph=False)
+    nodes = [task(survey_slides, store, extraction, pairs[at : at + BATCH]) for at in range(0, len(pairs), BATCH)]
+    batches = dask.compute(*(Delayed(node.key, node.graph()) for node in nodes), optimize_graph=False)
     return [entry for batch in batches for entry in batch]
 
 

@@ -1,14 +1,18 @@
 """Many small slides share tasks and listings, and still fail and resume one by one."""
 
 import os
+import pickle
 from collections import deque
 from pathlib import Path
 
 import numpy as np
 import pytest
+from dask.local import get_sync
+from distributed import Client
 
 import hgdist
 from hgdist import files
+from hgdist.pipeline.graph import task
 from hgdist.pipeline.schedule import take_batch
 from hgdist.store.runs import Entry
 from hgdist.synthetic import write_slide
@@ -24,6 +28,7 @@ from tests.pipeline.common import (
     tissue,
 )
 from tests.pipeline.proxy import proxy
+from tests.support import own_cluster
 
 COUNT = 40
 
@@ -46,6 +51,22 @@ def batches(sizes, room):
 def test_batches_are_bounded_and_shrink_towards_the_end():
     assert batches([1] * 60, room=2) == [16, 16, 14, 7, 3, 2, 1, 1]
     assert batches([1, 1, 2**30, 1, *[2**22] * 6], room=1) == [2, 1, 2, 2, 2, 1]
+
+
+def test_what_tasks_share_travels_once():
+    shared = "x" * 100_000
+    total = task(sum, given=[task(lambda text, n: len(text) + n, shared, n) for n in range(100)])
+    wire = pickle.dumps(total.graph())
+    assert len(wire) < 2 * len(shared)
+    assert get_sync(pickle.loads(wire), total.key) == total.compute_here() == 100 * 100_000 + 4950
+
+
+def test_the_scheduler_does_not_load_the_pipeline(tmp_path):
+    wide = write_slide(tmp_path / "wide.tif", strip(), mpp=0.5, jpeg_quality=90)
+    with own_cluster(tmp_path / "cluster") as (address, *_), Client(address) as client:
+        assert hgdist.extract(wide, store=tmp_path / "store", **QUICK).counts["done"] == 1
+        modules = client.run_on_scheduler(lambda: list(__import__("sys").modules))
+    assert [name for name in modules if name.startswith("hgdist.pipeline.")] == ["hgdist.pipeline.graph"]
 
 
 @pytest.mark.parametrize("fault", ["unreadable", "deadly"])
