@@ -19,6 +19,7 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
 )
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that we start compiles every library again
 
 from tests.support import missing, s3_server  # noqa: E402
 

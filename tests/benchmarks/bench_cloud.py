@@ -5,6 +5,8 @@ import json
 import os
 import tempfile
 import time
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import psutil
 import pytest
 from distributed import Client
 
+import hgdist
 from hgdist import files
 from tests.benchmarks import slides
 from tests.benchmarks.commands import clear, peak_mb, time_command
@@ -22,6 +25,7 @@ from tests.support import own_cluster, program, s3_server
 SMALL_SLIDES = 2000
 IDLE_S = 20
 COHORT, CORES = 10_000, 500
+SLOW_TIMERS = {"TICK__INTERVAL": "1s", "SYSTEM_MONITOR__INTERVAL": "10s", "SYSTEM_MONITOR__GIL__ENABLED": "False"}
 
 
 def upload(path, bucket, name=None):
@@ -80,29 +84,59 @@ def idle_share(address, scheduler):
         return (cpu(scheduler) - before) / IDLE_S
 
 
-def large(folder, bucket):
-    url, options = upload(slides.large(), bucket), ["--no-report", "--json"]
-    with own_cluster(folder / "cluster", workers=2) as (address, scheduler, *workers):
-        options += ["--scheduler", address]
-        tiny = time_command("extract", upload(slides.small_images(1)[0], bucket), "--store", f"{bucket}/warm", *options)
-        before = [cpu(process) for process in (scheduler, *workers)]
-        timing = time_command("extract", url, "--store", f"{bucket}/large", *options)
-        scheduling, *working = (cpu(p) - start for p, start in zip((scheduler, *workers), before, strict=True))
-        memory = max(map(peak_mb, workers))
-        idling = idle_share(address, scheduler) * timing.wall_s
-    assert json.loads(timing.out)["slides"]["done"] == 1
-    size, work = sum(files.list_sizes(f"{bucket}/large").values()) / 1e9, sum(working)
+@dataclass
+class Costs:
+    """Of one slide on a cluster that is already warm. Times are CPU seconds, but for `wall`."""
+
+    wall: float
+    client: float
+    scheduler: float
+    idling: float
+    workers: float
+    worker_mb: float
+    stored_gb: float
+
+
+def costs_of(url, folder, bucket):
+    with own_cluster(folder, workers=2) as (address, scheduler, *workers):
+        extract = partial(hgdist.extract, store=f"{bucket}/large", scheduler=address, report=False)
+        extract(upload(slides.small_images(1)[0], bucket))
+
+        def clocks():
+            return np.array([time.monotonic(), time.process_time(), cpu(scheduler), sum(map(cpu, workers))])
+
+        before = clocks()
+        assert extract(url).counts["done"] == 1
+        wall, client, scheduling, working = clocks() - before
+        memory, idling = max(map(peak_mb, workers)), idle_share(address, scheduler) * wall
+    size = sum(files.list_sizes(f"{bucket}/large").values()) / 1e9
     clear(f"{bucket}/large")
-    ours = f"{timing.wall_s:.0f} s, {work:.0f} worker CPU s, {size:.2f} GB stored"
-    yield Row("Large slide", ours, "", f"{memory:.0f} MB a worker", "1.5 GB")
-    ours = f"{scheduling:.1f} CPU s, of which {idling:.1f} is idling"
-    yield Row("Its scheduler", ours, "", f"{scheduling / work:.1%} of the workers'", "2%")
+    return Costs(wall, client, scheduling, idling, working, memory, size)
+
+
+def large(folder, bucket):
+    url = upload(slides.large(), bucket)
+    stock = costs_of(url, folder / "stock", bucket)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in SLOW_TIMERS.items():
+            patch.setenv(f"DASK_DISTRIBUTED__ADMIN__{name}", value)
+        quiet = costs_of(url, folder / "quiet", bucket)
+    ours = f"{stock.wall:.0f} s, {stock.workers:.0f} worker CPU s, {stock.stored_gb:.2f} GB stored"
+    yield Row("Large slide", ours, "", f"{stock.worker_mb:.0f} MB a worker", "1.5 GB")
+    for work, costs in (("Its scheduler, as Dask comes", stock), ("Its scheduler, with slower timers", quiet)):
+        ours = f"{costs.scheduler:.1f} CPU s, of which {costs.idling:.1f} is idling"
+        yield Row(work, ours, "", f"{costs.scheduler / costs.workers:.1%} of the workers'", "2%")
+    yield from projection(quiet)
+
+
+def projection(costs):
+    work, size = costs.workers, costs.stored_gb
     hours = work * COHORT / 3600
     yield Row("Projected workers", f"{hours:.0f} core-hours", "", f"{hours * 60 / CORES:.0f} minutes on {CORES} cores")
     yield Row(
         "Projected storage", f"{size * COHORT / 1e3:.0f} TB", "", f"{size * 8 * CORES / work:.0f} Gbit/s to write"
     )
-    for name, seconds in (("scheduler", scheduling - idling), ("client", timing.cpu_s - tiny.cpu_s)):
+    for name, seconds in (("scheduler", costs.scheduler - costs.idling), ("client", costs.client)):
         ours = f"{seconds:.1f} CPU s a slide: {seconds * COHORT / 3600:.1f} hours of its one core"
         yield Row(f"Projected {name}", ours, "", f"feeds {work / seconds:.0f} workers")
 

@@ -25,6 +25,10 @@ def timed(*arguments):
         return time_command(*arguments, "--store", store, "--workers", CORES)
 
 
+def busy(timing):
+    return timing.worker_cpu_s / timing.wall_s / CORES
+
+
 def beside_ngff_zarr():
     with tempfile.TemporaryDirectory() as folder:
         ours = time_command("ingest", slides.dense(), "--store", f"{folder}/ours", "--workers", CORES)
@@ -46,7 +50,8 @@ def ingest():
 def ten_times(dense, name, *options):
     larger = timed(name, slides.tenfold(), *options)
     result = f"{larger.cpu_s / dense.cpu_s:.1f}× the time, {larger.worker_mb / dense.worker_mb:.2f}× the memory"
-    return Row(f"`{name}`, ten times the area", str(larger), "", result, "linear, flat")
+    result += f"; workers busy {busy(larger):.0%}"
+    return Row(f"`{name}`, ten times the area", str(larger), "", result, "linear, flat, 85%")
 
 
 def extract():
@@ -58,9 +63,9 @@ def extract():
         runs = sorted(
             (timed("extract", slides.dense(), "--preset", preset) for _ in range(REPEATS)), key=lambda t: t.wall_s
         )
-        ours, busy = runs[REPEATS // 2], spread([t.worker_cpu_s / t.wall_s / CORES for t in runs], ".0%")
+        ours = runs[REPEATS // 2]
         speed = DENSE_MM2 / ours.wall_s / CORES
-        result = f"{speed:.2f} mm²/s a core; {speed * peer:.0f}×; workers busy {busy}"
+        result = f"{speed:.2f} mm²/s a core; {speed * peer:.0f}×; workers busy {spread(list(map(busy, runs)), '.0%')}"
         yield Row(
             f"`extract --preset {preset}`, dense slide", str(ours), f"chained: {1 / peer:.3f} mm²/s", result, target
         )

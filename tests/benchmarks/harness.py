@@ -62,8 +62,9 @@ def peer_python(name):
     if not (folder / "ready").exists():
         uv = os.environ.get("UV", "uv")
         subprocess.run([uv, "venv", "-q", "--clear", "--no-project", "-p", sys.executable, folder], check=True)
+        install = [uv, "pip", "install", "-q", "--no-config", "--compile-bytecode", "-p", folder]
         for packages in PEERS[name]:
-            subprocess.run([uv, "pip", "install", "-q", "--no-config", "-p", folder, *packages.split()], check=True)
+            subprocess.run([*install, *packages.split()], check=True)
         (folder / "ready").touch()
     return folder / "bin" / "python"
 
