@@ -14,9 +14,10 @@ from hgdist.pipeline.recipe import LABELS, REGIONS, Extraction
 from hgdist.settings.load import flatten
 from hgdist.store.history import current_entries
 from hgdist.store.root import MARKER, Store
-from hgdist.store.runs import MODEL_NAME
+from hgdist.store.runs import MODEL_NAME, Entry, Run
 from hgdist.store.view import View
 from hgdist.studies import get_study
+from hgdist.studies.findings import Predictions
 from hgdist.studies.methods import BUILT_IN
 
 # These describe the training cohort and its files, not how to measure.
@@ -82,6 +83,12 @@ def note_drift(model: Model, extraction: Extraction) -> list[str]:
     return [f"Slides are no longer measured as this model's were ({', '.join(changes)}). {advice}"] * bool(changes)
 
 
+def predict_stored(view: View, run: Run, model: Model, entries: list[Entry]) -> Predictions:
+    """Apply a run's model to slides that were measured as its own were."""
+    study, features = get_study(model.study), tuple(Feature(name, "", "") for name in model.features)
+    return study.analysis.predict(model, measured_of(view, run, entries, study, features))
+
+
 def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
     """The latest model's score for each FOV or tile. On the slides that trained it, they flatter it."""
     runs = view.runs
@@ -91,7 +98,5 @@ def read_scores(view: View, slide: str | None = None) -> dd.DataFrame:
             entries = current_entries(runs, run)
             entries = [entry for entry in entries if entry.state == "done" and slide in (None, entry.slide)]
             if entries:
-                model = load_model(run.url)
-                features = tuple(Feature(name, "", "") for name in model.features)
-                return study.analysis.predict(model, measured_of(view, run, entries, study, features)).rows
+                return predict_stored(view, run, load_model(run.url), entries).rows
     raise InputError("There are no scores: they need a grade or her2 model, from `run` or `predict`.")

@@ -44,3 +44,6 @@ def main() -> None:
         if end.code == InputError.exit_status and "--json" in sys.argv and sys.argv[1] not in ("submit", "jobs"):
             print(json.dumps({"error": "The command line is not valid. See standard error, or --help."}))
         raise
+    finally:
+        if files := sys.modules.get("hgdist.files"):
+            files.stop_waiting()

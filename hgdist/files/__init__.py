@@ -1,6 +1,6 @@
 """Paths and URLs through fsspec, so that local disk and S3 share all other code."""
 
-from hgdist.files.calls import impatience, patiently, side_by_side
+from hgdist.files.calls import impatience, patiently, side_by_side, stop_waiting
 from hgdist.files.listing import list_by_folder, list_names, list_sizes, walk_sizes
 from hgdist.files.objects import (
     PARTIAL_SUFFIX,
@@ -34,6 +34,7 @@ __all__ = [
     "remove_empty_folders",
     "safe_name",
     "side_by_side",
+    "stop_waiting",
     "walk_sizes",
     "write_bytes",
     "writing",

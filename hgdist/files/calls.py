@@ -1,5 +1,7 @@
 """Calling a file system that may be far away: waiting out its faults, and not waiting for one answer at a time."""
 
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ PATIENCE_S = ContextVar("patience", default=90)
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 PASSING_CODES = ("RequestTimeout", "IncompleteBody")
 REQUESTS_AT_ONCE = 10  # botocore keeps this many connections
+_leaving = threading.Event()
 
 
 def side_by_side(url: str, function: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
@@ -25,9 +28,11 @@ def side_by_side(url: str, function: Callable[[Item], T], items: Iterable[Item])
     items = list(items)
     if is_local(url) or len(items) < 2:
         return list(map(function, items))
-    context = copy_context()
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+    context, pool = copy_context(), ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    try:
         return list(pool.map(lambda item: context.copy().run(function, item), items))
+    finally:
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
 
 
 def patiently(url: str, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
@@ -50,11 +55,17 @@ def impatience() -> Iterator[None]:
         PATIENCE_S.reset(token)
 
 
+def stop_waiting() -> None:
+    """End the retries of every thread, for good. Python does not exit before its threads."""
+    _leaving.set()
+
+
 def _retrying() -> tenacity.Retrying:
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_is_passing),
         wait=tenacity.wait_random_exponential(0.2, max=8),
-        stop=tenacity.stop_after_delay(PATIENCE_S.get()),
+        stop=tenacity.stop_after_delay(PATIENCE_S.get()) | tenacity.stop_when_event_set(_leaving),
+        sleep=tenacity.sleep_using_event(_leaving),
         reraise=True,
     )
 

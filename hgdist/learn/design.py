@@ -10,6 +10,7 @@ import pandas as pd
 
 from hgdist.errors import InputError, TooFewError, list_problems
 from hgdist.learn.folds import deal, groups_per_class, trains_on_every_class
+from hgdist.readers.cases import parse_condition
 from hgdist.settings.root import Settings
 
 GRADES = ("low", "intermediate", "high")
@@ -79,17 +80,19 @@ class Roster:
 
 
 def _held_out(slides: pd.DataFrame, condition: str) -> pd.Series:
-    column, equals, value = (part.strip() for part in condition.partition("="))
+    column, equal, value = parse_condition(condition)
     columns = {str(name).casefold(): name for name in slides.columns} | {"id": "slide"}
-    if not equals or column.casefold() not in columns:
+    if column.casefold() not in columns:
         known = ", ".join(map(str, slides.columns))
-        raise InputError(f"--validate-on takes COLUMN=VALUE, not '{condition}'. The cohort's columns are: {known}.")
+        raise InputError(f"--validate-on: the cohort has no column '{column}'. Its columns are: {known}.")
     values = text_of(slides, columns[column.casefold()]).str.strip()
     matches = values == value if (values == value).any() else values.str.casefold() == value.casefold()
     if not matches.any():
         known = ", ".join(sorted(set(values) - {""})[:20])
         raise InputError(f"--validate-on: no slide has {column}={value}. Its values include: {known}.")
-    held_out = slides["patient"].isin(slides.loc[matches, "patient"])
+    held_out = slides["patient"].isin(slides.loc[matches == equal, "patient"])
+    if not held_out.any():
+        raise InputError(f"--validate-on {condition} holds out nobody.")
     if held_out.all():
         raise InputError(f"--validate-on {condition} holds out every patient, and leaves none to train on.")
     return held_out

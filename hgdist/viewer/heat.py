@@ -17,7 +17,7 @@ from hgdist.store.view import View
 if TYPE_CHECKING:
     import pandas as pd
 
-STUDY_OF_TABLE = {"fovs": "grade", "tiles": "her2"}
+TABLES = ("fovs", "tiles")
 PLACES = ("size_um", "piece", "x_um", "y_um", "width_um", "height_um")
 COUNTS = (
     Feature("nuclei", "counts", "Epithelial nuclei in the field"),
@@ -82,7 +82,7 @@ class HeatMaps:
     @cached_property
     def _table(self) -> str:
         """Empty where the study has no fields, or found none."""
-        return next((table for table in STUDY_OF_TABLE if self.slide.entry.facts.get(table)), "")
+        return next((table for table in TABLES if self.slide.entry.facts.get(table)), "")
 
     @cached_property
     def _features(self) -> dict[str, Feature]:
@@ -116,13 +116,10 @@ class HeatMaps:
         run = self._model_run
         if run is None:
             raise InputError("This slide has no scores: they need a grade or her2 model, from `run` or `predict`.")
-        from hgdist.api.measured import measured_of
-        from hgdist.api.models import load_model
-        from hgdist.studies import get_study
+        from hgdist.api.models import load_model, predict_stored
 
-        model, study = load_model(run.url), get_study(STUDY_OF_TABLE[self._table])
-        features = tuple(Feature(name, "", "") for name in model.features)
-        predicted = study.analysis.predict(model, measured_of(self.view, run, [self.slide.entry], study, features))
+        model = load_model(run.url)
+        predicted = predict_stored(self.view, run, model, [self.slide.entry])
         places = self._rows[[name for name in PLACES if name in self._rows]]
         rows = places.merge(predicted.rows.compute(scheduler="sync"))
         calls = predicted.slides.dropna(subset="predicted")

@@ -167,9 +167,10 @@ def test_classes_and_tasks_are_ordered():
     assert [task.name for task in plan.pairs] == ["low_vs_intermediate"] and "'high'" in plan.caveats[0]
 
 
-def test_a_patient_with_one_held_out_slide_is_held_out_whole():
+@pytest.mark.parametrize("condition", ["Scanner = new", "scanner==New", "scanner != old"])
+def test_a_patient_with_one_held_out_slide_is_held_out_whole(condition):
     slides = slide_table("grade", ("low", "high"), 4, slides_each=2).assign(scanner=["New", *["old"] * 15])
-    plan, _ = planned(slides, validate_on="Scanner = new")
+    plan, _ = planned(slides, validate_on=condition)
     assert plan.whole.external.tolist() == [True, *[False] * 7]
 
 
@@ -182,6 +183,8 @@ def test_a_patient_with_one_held_out_slide_is_held_out_whole():
         ({}, {"validate_on": "site"}, InputError, "COLUMN=VALUE"),
         ({"site": "MGH"}, {"validate_on": "site=BI"}, InputError, "values include: MGH"),
         ({"site": "MGH"}, {"validate_on": "site=MGH"}, InputError, "every patient"),
+        ({"site": "MGH"}, {"validate_on": "site!=MGH"}, InputError, "nobody"),
+        ({}, {"validate_on": "lab=2"}, InputError, "no column 'lab'"),
     ],
 )
 def test_cohorts_that_cannot_be_validated_are_refused_with_the_cause(columns, changes, error, message):

@@ -14,6 +14,7 @@ import pytest
 
 import hgdist
 from hgdist import files
+from hgdist.files.calls import PATIENCE_S
 from hgdist.synthetic import write_slide
 from tests.pipeline.common import (
     QUICK,
@@ -122,6 +123,23 @@ def test_ctrl_c_stops_everything_and_the_same_command_resumes(local, expected, t
     assert "stopped" in set(hgdist.status(store=tmp_path)["state"])
     command(*arguments)
     assert_same_tables(tables(tmp_path), expected)
+
+
+@pytest.mark.parametrize("name", ["extract", "export"])
+def test_ctrl_c_does_not_wait_for_a_server_that_is_down(local, bucket, shared_s3_server, tmp_path, name):
+    arguments, mark = [*upload(local, bucket), "--dry-run"], ".tif"
+    if name == "export":
+        command(*arguments[:-1])
+        arguments = ["export", "--store", f"{bucket}/store", "--table", "fovs", "--out", tmp_path / "fovs.csv"]
+        mark = ".parquet"
+    with proxy(shared_s3_server.port, lambda _, path: "drop" if mark in path else None) as server:
+        listens = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = start(*arguments, env=os.environ | server.variables, preexec_fn=listens)
+        wait_until(lambda: any(mark in path for _, path in server.requests))
+        process.send_signal(signal.SIGINT)
+        _, err = process.communicate(timeout=PATIENCE_S.get() * 2 / 3)
+    assert process.returncode not in (0, 2, 3)
+    assert "Traceback" not in err
 
 
 def test_a_server_that_stops_for_20_seconds_is_waited_for(local, expected, tmp_path, monkeypatch):
