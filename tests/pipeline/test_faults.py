@@ -125,17 +125,18 @@ def test_ctrl_c_stops_everything_and_the_same_command_resumes(local, expected, t
     assert_same_tables(tables(tmp_path), expected)
 
 
-@pytest.mark.parametrize("name", ["extract", "export"])
-def test_ctrl_c_does_not_wait_for_a_server_that_is_down(local, bucket, shared_s3_server, tmp_path, name):
-    arguments, mark = [*upload(local, bucket), "--dry-run"], ".tif"
-    if name == "export":
-        command(*arguments[:-1])
-        arguments = ["export", "--store", f"{bucket}/store", "--table", "fovs", "--out", tmp_path / "fovs.csv"]
-        mark = ".parquet"
-    with proxy(shared_s3_server.port, lambda _, path: "drop" if mark in path else None) as server:
+def test_ctrl_c_ends_the_retries_of_other_threads(local, bucket, shared_s3_server, tmp_path):
+    command(*upload(local, bucket))
+    arguments = ["export", "--store", f"{bucket}/store", "--table", "fovs", "--out", tmp_path / "fovs.csv"]
+
+    def is_down():
+        """The main thread looks at one part, and then other threads take over."""
+        return len({path for _, path in server.requests if ".parquet" in path}) > 1
+
+    with proxy(shared_s3_server.port, lambda *_: "drop" if is_down() else None) as server:
         listens = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         process = start(*arguments, env=os.environ | server.variables, preexec_fn=listens)
-        wait_until(lambda: any(mark in path for _, path in server.requests))
+        wait_until(is_down)
         process.send_signal(signal.SIGINT)
         _, err = process.communicate(timeout=PATIENCE_S.get() * 2 / 3)
     assert process.returncode not in (0, 2, 3)
