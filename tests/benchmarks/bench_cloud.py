@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,14 @@ def upload(path, bucket, name=None):
 
 def cpu(process):
     return sum(psutil.Process(process.pid).cpu_times()[:2])
+
+
+@contextmanager
+def slower_timers():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in SLOW_TIMERS.items():
+            patch.setenv(f"DASK_DISTRIBUTED__ADMIN__{name}", value)
+        yield
 
 
 def dense(folder, bucket):
@@ -117,9 +126,7 @@ def costs_of(url, folder, bucket):
 def large(folder, bucket):
     url = upload(slides.large(), bucket)
     stock = costs_of(url, folder / "stock", bucket)
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in SLOW_TIMERS.items():
-            patch.setenv(f"DASK_DISTRIBUTED__ADMIN__{name}", value)
+    with slower_timers():
         quiet = costs_of(url, folder / "quiet", bucket)
     ours = f"{stock.wall:.0f} s, {stock.workers:.0f} worker CPU s, {stock.stored_gb:.2f} GB stored"
     yield Row("Large slide", ours, "", f"{stock.worker_mb:.0f} MB a worker", "1.5 GB")
@@ -141,13 +148,18 @@ def projection(costs):
         yield Row(f"Projected {name}", ours, "", f"feeds {work / seconds:.0f} workers")
 
 
-def many(folder, bucket):
+def upload_small_slides(bucket):
+    """Gives the command that measures them."""
     images = slides.small_images(SMALL_SLIDES)
     for image in images:
         upload(image, bucket)
-    arguments = ["extract", f"{bucket}/in/cohort.csv", "--store", f"{bucket}/many", "--no-report", "--json"]
-    files.write_bytes(arguments[1], "\n".join(["slide", *(image.name for image in images)]).encode())
-    with own_cluster(folder / "cluster-many", workers=2) as (address, scheduler, *workers):
+    files.write_bytes(f"{bucket}/in/cohort.csv", "\n".join(["slide", *(image.name for image in images)]).encode())
+    return ["extract", f"{bucket}/in/cohort.csv", "--no-report", "--json"]
+
+
+def on_own_cluster(arguments, folder, timers):
+    """Gives a row for the run and one for its scheduler."""
+    with own_cluster(folder / timers, workers=2) as (address, scheduler, *workers):
         scheduler_mb = []
 
         def watch():
@@ -158,12 +170,21 @@ def many(folder, bucket):
     # Slides finish at an even pace, so a tenth of the way in is about the 200th.
     levels = [f"{mb[len(mb) // 10]:.0f} → {mb[len(mb) * 95 // 100]:.0f} MB" for mb in (timing.client_mb, scheduler_mb)]
     ours = f"{timing.wall_s:.0f} s, {working:.0f} worker CPU s"
-    yield Row(f"{SMALL_SLIDES:,} small slides", ours, "", "client {}, scheduler {}".format(*levels), "level")
     each = f"{scheduling / SMALL_SLIDES * 1000:.1f} ms a slide"
-    yield Row("Their scheduler", each, "", f"{scheduling / working:.1%} of the workers'", "2%")
-    again = time_command(*arguments)
+    return (
+        Row(f"{SMALL_SLIDES:,} small slides", ours, "", "client {}, scheduler {}".format(*levels), "level"),
+        Row(f"Their scheduler, {timers}", each, "", f"{scheduling / working:.1%} of the workers'", "2%"),
+    )
+
+
+def many(folder, bucket):
+    extract = upload_small_slides(bucket)
+    yield from on_own_cluster([*extract, "--store", f"{bucket}/many"], folder, "as Dask comes")
+    again = time_command(*extract, "--store", f"{bucket}/many")
     assert json.loads(again.out)["slides"]["reused"] == SMALL_SLIDES
     yield Row("A rerun with nothing to do", str(again), "", f"{SMALL_SLIDES / again.wall_s:.0f} slides/s", "100")
+    with slower_timers():
+        yield on_own_cluster([*extract, "--store", f"{bucket}/more"], folder, "with slower timers")[1]
 
 
 def run():
