@@ -58,7 +58,7 @@ class Settings(Section):
     whole_slide_mm2: PositiveFloat | None = None
     """An image larger than this is a whole slide, and is refused unless it has a `roi`."""
     validate_on: str | None = None
-    """`COLUMN=VALUE`: these patients are held out as an external test set."""
+    """`COLUMN=VALUE` or `COLUMN!=VALUE`: these patients are held out as an external test set."""
     feature_columns: tuple[str, ...] = ()
     """For `evaluate`: the columns to use, as names or patterns such as `Mean_*`. Default: every numeric one."""
     seed: int = Field(0, ge=0, lt=2**31)
