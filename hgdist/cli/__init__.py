@@ -45,5 +45,5 @@ def main() -> None:
             print(json.dumps({"error": "The command line is not valid. See standard error, or --help."}))
         raise
     finally:
-        if files := sys.modules.get("hgdist.files"):
+        if files := sys.modules.get("hgdist.files"):  # importing it would slow --help
             files.stop_waiting()

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 
 import psutil
 import pytest
@@ -53,6 +52,11 @@ def upload(local, bucket):
         files.write_bytes(f"{bucket}/slides/{name}", files.read_bytes(url))
     files.write_bytes(f"{bucket}/slides/cohort.csv", "\n".join(["slide", *names]).encode())
     return ["extract", f"{bucket}/slides/cohort.csv", "--store", f"{bucket}/store", *QUICK_FLAGS, "--json"]
+
+
+def heed_ctrl_c():
+    """A background job ignores it, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def assert_all_end(processes):
@@ -111,7 +115,7 @@ def test_a_client_killed_in_each_stage_resumes(local, expected, bucket, shared_s
 
 def test_ctrl_c_stops_everything_and_the_same_command_resumes(local, expected, tmp_path):
     arguments = ["extract", *local, "--store", tmp_path, *QUICK_FLAGS]
-    process = start(*arguments, preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL))
+    process = start(*arguments, preexec_fn=heed_ctrl_c)
     wait_until(lambda: (tmp_path / "slides").exists())
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
@@ -134,8 +138,7 @@ def test_ctrl_c_ends_the_retries_of_other_threads(local, bucket, shared_s3_serve
         return len({path for _, path in server.requests if ".parquet" in path}) > 1
 
     with proxy(shared_s3_server.port, lambda *_: "drop" if is_down() else None) as server:
-        listens = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        process = start(*arguments, env=os.environ | server.variables, preexec_fn=listens)
+        process = start(*arguments, env=os.environ | server.variables, preexec_fn=heed_ctrl_c)
         wait_until(is_down)
         process.send_signal(signal.SIGINT)
         _, err = process.communicate(timeout=PATIENCE_S.get() * 2 / 3)
