@@ -199,6 +199,8 @@ def test_ten_thousand_slides_of_ten_gigapixels(browser, tmp_path):
         page.fill("#search", "P04999")
         assert page.locator("#slides span").all_inner_texts() == ["s09998", "s09999"]
         page.press("#search", "Enter")
+        # The zoom buttons show a moment before the slide can be moved.
+        page.wait_for_function("() => performance.getEntriesByName('sharp').length == 2")
         page.click("#actual")
         expect(page.locator("#readout")).to_have_text("0.25 µm/px")
         page.hover("#plot")
